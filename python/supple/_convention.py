@@ -1,0 +1,99 @@
+"""How a variant's Python arguments and results map onto its flat inputs and outputs."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from supple import _core, _tree
+from supple._tree import TENSOR, Spec
+from supple.errors import InputError
+
+
+@dataclass
+class Convention:
+    positional: list[str]
+    """The names that arguments get by position."""
+    arguments: dict[str, Spec]
+    """In the order of the inputs."""
+    result: Spec
+
+    @staticmethod
+    def of_variant(native: _core.Module, variant: int) -> "Convention":
+        if text := native.convention(variant):
+            return Convention(**json.loads(text))
+        # A graph from a file takes its inputs by name, and returns its one output or a tuple.
+        names, count = native.input_names(variant), native.output_count(variant)
+        result = TENSOR if count == 1 else _tuple_of_tensors(count)
+        return Convention(names, dict.fromkeys(names, TENSOR), result)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    def is_flat(self) -> bool:
+        """Whether it takes tensors by position, and returns one or a plain tuple of them."""
+        by_position = [(name_at(self.positional, i), TENSOR) for i in range(len(self.arguments))]
+        return list(self.arguments.items()) == by_position and (
+            self.result == TENSOR or self.result == _tuple_of_tensors(len(self.result[-1]))
+        )
+
+    def match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
+        """The inputs, or None if the arguments have another structure."""
+        given = bind(self.positional, args, kwargs)
+        if given.keys() != self.arguments.keys():
+            return None
+        leaves: dict[str, Any] = {}
+        same = all(describe(name, given[name], leaves) == spec for name, spec in self.arguments.items())
+        return list(leaves.values()) if same else None
+
+    def describe_mismatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        given = bind(self.positional, args, kwargs)
+        if given.keys() != self.arguments.keys():
+            return (
+                f"the module takes {len(self.arguments)} arguments ({', '.join(self.arguments)}), "
+                f"but was given {len(given)} ({', '.join(given)})"
+            )
+        name = next(n for n, spec in self.arguments.items() if describe(n, given[n], {}) != spec)
+        return f"argument '{name}' must be {_in_words(self.arguments[name])}, but is {_in_words(describe(name, given[name], {}))}"
+
+
+def name_at(positional: list[str], position: int) -> str:
+    return positional[position] if position < len(positional) else f"arg{position}"
+
+
+def bind(positional: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """All the arguments by name. Those that have a position come first, in its order."""
+    given = {name_at(positional, i): value for i, value in enumerate(args)}
+    if repeated := given.keys() & kwargs.keys():
+        raise InputError(f"argument '{min(repeated)}' was given twice")
+    return given | {name: kwargs[name] for name in positional if name in kwargs} | kwargs
+
+
+def describe(name: str, value: Any, leaves: dict[str, Any]) -> Spec:
+    """Adds the tensors and numbers in an argument to `leaves`, by their paths."""
+
+    def leaf(path: str, item: Any) -> Spec | None:
+        is_number = isinstance(item, (int, float)) and not isinstance(item, bool)
+        if not is_number and not _core.is_tensor(item):
+            return None
+        while path in leaves:
+            path += "_"
+        leaves[path] = item
+        return (["float"] if isinstance(item, float) else ["int"]) if is_number else TENSOR
+
+    try:
+        return _tree.flatten(value, name, leaf)
+    except TypeError as error:
+        raise InputError(f"argument {error}") from None
+
+
+def _tuple_of_tensors(count: int) -> Spec:
+    return ["tuple", "builtins:tuple", [[i, TENSOR] for i in range(count)]]
+
+
+def _in_words(spec: Spec) -> str:
+    if spec[0] == "constant":
+        return repr(spec[2])
+    if len(spec) == 1:
+        return {"tensor": "a tensor or an array", "int": "an int", "float": "a float"}[spec[0]]
+    parts = ", ".join(_in_words(child) for _, child in spec[2][:4])
+    return f"a {spec[1].partition(':')[2]} of {len(spec[2])} ({parts}{', ...' * (len(spec[2]) > 4)})"

@@ -1,0 +1,83 @@
+"""Keeps a model as it was: recording must not change it, nor a variant see it changed."""
+
+import contextlib
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from supple import _core
+from supple._torch.placeholder import Placeholder
+from supple.errors import CompileError, InputError
+
+
+class HeldTensors:
+    """The real tensors, weights above all, that the recordings for one variant met."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[int, tuple[torch.Tensor, _core.Held]] = {}
+
+    def take(self, tensor: torch.Tensor) -> _core.Held:
+        if id(tensor) not in self.tensors:
+            try:
+                self.tensors[id(tensor)] = tensor, _core.Held(tensor)
+            except InputError:
+                raise CompileError(
+                    f"the model holds a {tensor.dtype} tensor of shape {list(tensor.shape)} and "
+                    f"layout {tensor.layout} on {tensor.device}, which is not supported"
+                ) from None
+        return self.tensors[id(tensor)][1]
+
+
+class Snapshot:
+    """Notices when a model no longer is what its earlier variants were compiled from."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._identity: list[Any] | None = None
+        self._digests: list[tuple[weakref.ref[torch.Tensor], tuple[int, int]]] = []
+
+    def remember(self, held: HeldTensors) -> None:
+        self._identity = self._current_identity()
+        self._digests += [(weakref.ref(tensor), data.digest()) for tensor, data in held.tensors.values()]
+
+    def check(self) -> None:
+        alive = ((reference(), digest) for reference, digest in self._digests)
+        if self._identity not in (None, self._current_identity()) or any(
+            tensor is not None and _core.Held(tensor).digest() != digest for tensor, digest in alive
+        ):
+            raise CompileError("the model has changed since it was compiled; compile it again")
+
+    def _current_identity(self) -> list[Any]:
+        return [
+            (layer.training, [id(t) for t in (*layer._parameters.values(), *layer._buffers.values())])
+            for layer in _layers(self._model)
+        ]
+
+
+@contextlib.contextmanager
+def attributes_restored(model: Any, held: HeldTensors) -> Iterator[None]:
+    """Undoes what the model stores on itself, such as a cached mask, which would be placeholders."""
+    tables = [table for layer in _layers(model) for table in (layer.__dict__, layer._buffers, layer._parameters)]
+    before = [dict(table) for table in tables]
+    state = []
+    try:
+        yield
+    finally:
+        for table, old in zip(tables, before, strict=True):
+            state += [
+                name
+                for name, value in table.items()
+                if isinstance(value, Placeholder) and id(old.get(name)) in held.tensors
+            ]
+            table.update(old)
+            for name in table.keys() - old.keys():
+                del table[name]
+    if state:
+        raise CompileError(f"the model reads and then replaces its '{state[0]}'; state that lasts from call to call is not supported")
+
+
+def _layers(model: Any) -> list[torch.nn.Module]:
+    owner = getattr(model, "__self__", model)
+    return list(owner.modules()) if isinstance(owner, torch.nn.Module) else []

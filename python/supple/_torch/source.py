@@ -1,0 +1,118 @@
+"""A PyTorch module or function as the source of a module's variants."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from supple import _core, _tree
+from supple._convention import Convention, bind, describe, name_at
+from supple._torch import symbols
+from supple._torch.branches import Trace, discharge_branches
+from supple._torch.dimensions import Declarations, read_dynamic_shapes, require_declared
+from supple._torch.recording import Recording
+from supple._torch.snapshot import HeldTensors, Snapshot, attributes_restored
+from supple.errors import CompileError, Error, InputError
+
+
+class TorchSource:
+    takes_new_structures = True
+
+    def __init__(self, model: Callable[..., Any], dynamic_shapes: Any) -> None:
+        self.own_example: tuple[tuple[Any, ...], dict[str, Any]] | None = None
+        self.positional = _positional_names(model)
+        self.declarations: Declarations | None = None
+        self._model = model
+        self._dynamic_shapes = dynamic_shapes
+        self._snapshot = Snapshot(model)
+        self._fixed_sizes: dict[tuple[str, int], int] = {}
+
+    def add_variant(self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._snapshot.check()
+        example: dict[str, Any] = {}
+        try:
+            arguments = bind(self.positional, args, kwargs)
+            specs = {name: describe(name, value, example) for name, value in arguments.items()}
+        except InputError as error:
+            raise CompileError(str(error)) from None
+        if self._dynamic_shapes is not None and self.declarations is None:
+            self.declarations = read_dynamic_shapes(self._dynamic_shapes, arguments)
+
+        held = HeldTensors()
+
+        def record(forced_branches: dict[str, bool]) -> Trace:
+            recording = Recording(held, forced_branches)
+            result = self._record(recording, specs, example, len(args))
+            return Trace(recording.recorder, Convention(self.positional, specs, result).to_json())
+
+        trace = record({})
+        discharge_branches(trace, record)
+        native.add_recording(trace.recorder, trace.convention)
+        self._snapshot.remember(held)
+
+    def _record(self, recording: Recording, specs: dict[str, _tree.Spec], example: dict[str, Any], by_position: int) -> _tree.Spec:
+        """Runs the model once, and returns the structure of its result."""
+        inputs = {path: self._add_input(recording, path, value) for path, value in example.items()}
+        require_declared(recording, self.declarations or {}, inputs)
+        leaves = iter(inputs.values())
+        kwargs = {name: _tree.unflatten(spec, leaves) for name, spec in specs.items()}
+        args = [kwargs.pop(name_at(self.positional, i)) for i in range(by_position)]
+        try:
+            with attributes_restored(self._model, recording.held), recording.active():
+                result = _run_model(self._model, args, kwargs)
+        except Exception as error:
+            # After an unsupported operator the run is guesswork, and so is any later error.
+            if not recording.unsupported:
+                if isinstance(error, Error):
+                    raise
+                raise CompileError(f"the model raised {type(error).__name__}: {error}") from error
+        if recording.unsupported:
+            lines = "".join(f"\n  {op} at {line}" for op, line in recording.unsupported.items())
+            raise CompileError(f"these operators are not supported:{lines}")
+        return _finish(recording, result)
+
+    def _add_input(self, recording: Recording, path: str, value: Any) -> Any:
+        if isinstance(value, (int, float)):
+            return recording.from_core(recording.recorder.add_number(path, value))
+        if not hasattr(value, "dtype"):
+            raise CompileError(f"argument {path} is a {type(value).__name__}, which is not supported")
+        shape, names = list(value.shape), []
+        for axis, size in enumerate(shape):
+            declared = (self.declarations or {}).get(path, {}).get(axis)
+            varies = self.declarations is None or declared is not None
+            names.append((declared and declared.name) or f"{path}_{axis}" if varies else "")
+            if not varies:
+                shape[axis] = self._fixed_sizes.setdefault((path, axis), size)
+        dtype = str(value.dtype).removeprefix("torch.")
+        return recording.from_core(recording.recorder.add_input(path, dtype, shape, names))
+
+
+def _run_model(model: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """`user_line` stops at this function's frame."""
+    return model(*args, **kwargs)
+
+
+def _finish(recording: Recording, result: Any) -> _tree.Spec:
+    outputs = []
+
+    def leaf(path: str, value: Any) -> _tree.Spec | None:
+        if not isinstance(value, (torch.Tensor, *symbols.SYMBOLIC)):
+            return None
+        outputs.append(recording.to_core(value))
+        return _tree.TENSOR if isinstance(value, torch.Tensor) else ["item"]
+
+    try:
+        spec = _tree.flatten(result, "the model's result", leaf)
+    except TypeError as error:
+        raise CompileError(str(error)) from None
+    recording.recorder.finish(outputs)
+    return spec
+
+
+def _positional_names(model: Callable[..., Any]) -> list[str]:
+    try:
+        signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
+    except (TypeError, ValueError):
+        return []  # PyTorch's built-in functions have no signature.
+    return [name for name, p in signature.parameters.items() if p.kind < p.VAR_POSITIONAL]

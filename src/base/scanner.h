@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace supple {
+
+/// Reads tokens from text, skipping spaces and `#` comments. Errors show the line and a caret.
+class Scanner {
+ public:
+  explicit Scanner(std::string_view text, std::string source_name = "text");
+
+  bool at_end();
+  /// Whether the next character is this one.
+  bool peek(char letter);
+  bool peek_digit();
+  /// Takes `token` if it comes next. A word is taken only whole.
+  bool accept(std::string_view token);
+  void expect(std::string_view token);
+  /// Letters, digits, underscores and dots.
+  std::string_view word();
+  /// Everything up to the next space, comma or closing bracket.
+  std::string_view number();
+  int64_t integer();
+  /// Reads what `quote` wrote.
+  std::string quoted();
+
+  [[noreturn]] void fail(std::string_view problem) const;
+
+ private:
+  void skip_space();
+  template <class Predicate>
+  std::string_view take(Predicate belongs, std::string_view expected);
+
+  std::string_view text_;
+  std::string source_name_;
+  size_t position_ = 0;
+};
+
+/// Puts any bytes between double quotes, on one line.
+std::string quote(std::string_view text);
+
+}  // namespace supple

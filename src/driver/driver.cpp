@@ -1,0 +1,100 @@
+#include "driver/driver.h"
+
+#include <cstdlib>
+
+#include "graph/rewrite.h"
+#include "passes/passes.h"
+#include "schedule/layout.h"
+
+namespace supple {
+namespace {
+
+std::atomic<int64_t> compilations;
+
+Compiled generate(const Graph& graph, const CompileOptions& options, bool may_borrow) {
+  const Target& target = find_target(options.target);
+  const std::vector<Step> steps = schedule(graph);
+  Compiled compiled = write_plan(graph, steps, cpu::generate(steps, target), may_borrow);
+  compiled.plan.target = target.name;
+  compiled.plan.signature = signature_of(graph);
+  compiled.plan.needs_contiguous_inputs = graph.needs_contiguous_inputs;
+  return compiled;
+}
+
+/// Constants are computed by the same kernels as everything else, on this machine.
+std::vector<Bytes> evaluate(const Graph& constants, const CompileOptions& options) {
+  const CompileOptions here{.threads = options.threads};
+  Compiled compiled = generate(*run_passes(constants, {"pack-weights"}, here), here, /*may_borrow=*/true);
+  runtime::Module module;
+  module.add_variant(std::move(compiled.plan), compiled.blobs);
+
+  // In one block, in the order of their use, weights lie on huge pages and prefetch well.
+  size_t total = 0, used = 0;
+  for (const Output& output : constants.outputs) total += align_up(output.value.count().value() * byte_width(output.value.dtype()));
+  const Bytes block = Bytes::allocate(total);
+  const auto take = [&](size_t size) { return block.slice(std::exchange(used, used + align_up(size)), size); };
+  std::vector<Bytes> results;
+  for (const runtime::Tensor& tensor : module.run({}, {.threads = options.threads, .allocate = take})) results.push_back(tensor.bytes);
+  return results;
+}
+
+template <std::unique_ptr<Graph> (*kRun)(const Graph&)>
+std::unique_ptr<Graph> without_options(const Graph& graph, const CompileOptions& /*options*/) {
+  return kRun(graph);
+}
+
+constexpr auto kPasses = std::to_array<Pass>({
+    {"recognize-attention", "turn softmax(q k) v into one operation", without_options<recognize_attention>},
+    {"simplify", "remove dead, repeated and identity operations", without_options<simplify>},
+    {"sink-views", "keep images channels-last, and epilogues next to their products", without_options<sink_views>},
+    {"pack-weights", "cut weights into panels for the target's register tiles",
+     [](const Graph& graph, const CompileOptions& options) { return pack_weights(graph, find_target(options.target)); }},
+    {"fold-constants", "compute what depends on constants alone",
+     [](const Graph& graph, const CompileOptions& options) {
+       return fold_constants(graph, [&](const Graph& constants) { return evaluate(constants, options); });
+     }},
+});
+
+}  // namespace
+
+std::span<const Pass> all_passes() { return kPasses; }
+
+std::vector<std::string> default_pipeline() {
+  return {"recognize-attention", "simplify", "sink-views", "pack-weights", "fold-constants"};
+}
+
+std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::string>& names, const CompileOptions& options) {
+  static const bool always_verify = std::getenv("SUPPLE_VERIFY") != nullptr;
+  const bool verifies = options.verify || always_verify;
+  if (verifies) verify(graph);
+  std::unique_ptr<Graph> current;
+  for (const std::string& name : names) {
+    const auto* const pass = std::ranges::find(kPasses, name, &Pass::name);
+    if (pass == kPasses.end()) throw CompileError("there is no pass named '{}'", name);
+    const Graph& before = current ? *current : graph;
+    if (options.before_pass) options.before_pass(name, before);
+    try {
+      current = pass->run(before, options);
+      if (verifies) verify(*current);
+    } catch (const Error& error) {
+      throw CompileError("in the pass {}: {}", name, error.what());
+    }
+    if (options.after_pass) options.after_pass(name, *current);
+  }
+  return current ? std::move(current) : rewrite(graph, [](Graph&, Value, const Values&) { return Value(); });
+}
+
+Compiled compile(const Graph& graph, const CompileOptions& options) {
+  try {
+    find_target(options.target);
+    Compiled compiled = generate(*run_passes(graph, default_pipeline(), options), options, /*may_borrow=*/false);
+    ++compilations;
+    return compiled;
+  } catch (const std::bad_alloc&) {
+    throw CompileError("there is not enough memory to compile this model");
+  }
+}
+
+int64_t compilation_count() { return compilations; }
+
+}  // namespace supple

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "frontend/aten/call.h"
+
+namespace supple::aten {
+
+/// `name` has no namespace and no overload: "add", or "add_" for its in-place form.
+bool is_supported(std::string_view name);
+
+/// Records one operator. In-place and `out=` forms compute as the plain one does, then write.
+Argument dispatch(Graph& graph, std::string_view name, const Arguments& arguments);
+
+std::vector<std::string_view> supported_operators();
+
+}  // namespace supple::aten

@@ -1,0 +1,196 @@
+#include <numbers>
+
+#include "frontend/aten/call.h"
+#include "ops/activation.h"
+
+namespace supple::aten {
+namespace {
+
+using C = const Call&;
+using V = Value;
+using ops::apply;
+using ops::like;
+
+enum class Typing : uint8_t {
+  Same,     // the operands' common type
+  Float,    // the same, but integers become float32
+  Compare,  // compared in the common type, giving bool
+  Logical,  // converted to bool
+};
+
+/// A result lies in memory as its first full operand does.
+Tensor laid_out_like(const std::vector<Argument>& operands, Value result) {
+  for (const Argument& operand : operands) {
+    const auto* tensor = operand.find<Tensor>();
+    if (tensor != nullptr && tensor->shape() == result.shape()) return {result, tensor->memory_order()};
+  }
+  return result;
+}
+
+Tensor pointwise(C c, const std::vector<Argument>& operands, Typing typing, const std::function<V(const Values&)>& body) {
+  DType common = typing == Typing::Logical ? DType::Bool : result_type(operands);
+  if (typing == Typing::Float) common = float_type(common);
+  const DType wide = typing == Typing::Compare ? common : compute_type(common);
+  Values values;
+  for (const Argument& operand : operands) {
+    const DType first = operand.find<Number>() != nullptr ? wide : common;
+    values.push_back(operand.is_none() ? V() : build::convert(operand.value(c.graph, first), wide));
+  }
+  const V result = body(values);
+  return laid_out_like(operands, typing == Typing::Compare ? result : build::convert(result, common));
+}
+
+template <class Body>
+auto unary(Typing typing, Body body) {
+  return [=](C c) {
+    return pointwise(c, {c.first()}, typing, [&](const Values& x) {
+      if constexpr (std::is_invocable_v<Body, V>) {
+        return body(x[0]);
+      } else {
+        return body(x[0], c);
+      }
+    });
+  };
+}
+
+template <class Body>
+auto binary(Typing typing, Body body, std::string_view second = "other") {
+  return [=](C c) { return pointwise(c, {c.first(), c[second]}, typing, [&](const Values& x) { return body(x[0], x[1]); }); };
+}
+
+auto function(Op op) {
+  return unary(Typing::Float, [op](V x) { return apply(op, x); });
+}
+
+auto rounding(Op op) {
+  return unary(Typing::Same, [op](V x, C c) {
+    if (c.integer("decimals") != 0) throw CompileError("decimals are not supported");
+    return is_float(x.dtype()) ? apply(op, x) : x;
+  });
+}
+
+auto primitive(Typing typing, Op op) {
+  return binary(typing, [op](V a, V b) { return apply(op, {a, b}); });
+}
+
+auto swapped(Op op) {
+  return binary(Typing::Compare, [op](V a, V b) { return apply(op, {b, a}); });
+}
+
+/// add, sub and rsub.
+auto scaled_sum(bool subtracts, std::string_view left, std::string_view right) {
+  return [=](C c) {
+    return pointwise(c, {c[left], c[right]}, Typing::Same, [&](const Values& x) {
+      const V scaled = c.has("alpha") && c["alpha"].as<Number>().real().bits() != Real(1).bits() ? x[1] * c["alpha"].value(c.graph, x[1].dtype()) : x[1];
+      return subtracts ? x[0] - scaled : x[0] + scaled;
+    });
+  };
+}
+
+Tensor divide(C c) {
+  const std::string mode = c.text("rounding_mode");
+  return pointwise(c, {c.first(), c["other"]}, mode.empty() ? Typing::Float : Typing::Same, [&](const Values& x) {
+    if (mode == "floor") return ops::floor_divide(x[0], x[1]);
+    return mode.empty() || !is_float(x[0].dtype()) ? x[0] / x[1] : apply(Op::Trunc, x[0] / x[1]);
+  });
+}
+
+auto clamp(std::string_view low, std::string_view high) {
+  return [=](C c) {
+    return pointwise(c, {c.first(), c[low], c[high]}, Typing::Same, [](const Values& x) { return ops::clamp(x[0], x[1], x[2]); });
+  };
+}
+
+Tensor where(C c) {
+  const DType dtype = result_type({c["self"], c["other"]});
+  const V result = ops::where(c["condition"].value(c.graph, DType::Bool), c["self"].value(c.graph, dtype), c["other"].value(c.graph, dtype));
+  return laid_out_like({c["condition"], c["self"], c["other"]}, result);
+}
+
+Tensor masked_fill(C c) { return ops::where(c.tensor("mask"), c["value"].value(c.graph, c.self().dtype()), c.x()); }
+
+V not_equal(V a, V b) { return ops::logical_not(ops::equal(a, b)); }
+
+Argument dropout(C c) {
+  if (c.flag("train") && c.real("p", 0) > 0) throw CompileError("dropout while training is not supported; call eval() on the model");
+  return c.self();
+}
+
+}  // namespace
+
+Table pointwise_operators() {
+  using enum Typing;
+  return {
+      {"__and__", primitive(Same, Op::And)},
+      {"__or__", primitive(Same, Op::Or)},
+      {"__xor__", primitive(Same, Op::Xor)},
+      {"abs", unary(Same, [](V x) { return apply(Op::Abs, x); })},
+      {"add", scaled_sum(false, "self", "other")},
+      {"bitwise_and", primitive(Same, Op::And)},
+      {"bitwise_not", unary(Same, ops::logical_not)},
+      {"bitwise_or", primitive(Same, Op::Or)},
+      {"bitwise_xor", primitive(Same, Op::Xor)},
+      {"ceil", rounding(Op::Ceil)},
+      {"clamp", clamp("min", "max")},
+      {"clamp_max", clamp("", "max")},
+      {"clamp_min", clamp("min", "")},
+      {"cos", function(Op::Cos)},
+      {"div", divide},
+      {"dropout", dropout},
+      {"elu", unary(Float, [](V x, C c) { return ops::elu(x, c.real("alpha", 1), c.real("scale", 1), c.real("input_scale", 1)); })},
+      {"eq", primitive(Compare, Op::Equal)},
+      {"erf", function(Op::Erf)},
+      {"exp", function(Op::Exp)},
+      {"expm1", function(Op::Expm1)},
+      {"feature_dropout", dropout},
+      {"floor", rounding(Op::Floor)},
+      {"floor_divide", binary(Same, ops::floor_divide)},
+      {"fmod", primitive(Same, Op::Rem)},
+      {"ge", swapped(Op::LessEqual)},
+      {"gelu", unary(Float, [](V x, C c) { return ops::gelu(x, c.text("approximate") == "tanh"); })},
+      {"gt", swapped(Op::Less)},
+      {"hardsigmoid", unary(Float, [](V x) { return ops::hard_sigmoid(x); })},
+      {"hardswish", unary(Float, ops::hard_swish)},
+      {"hardtanh", unary(Same, [](V x, C c) { return ops::clamp(x, like(x, c.real("min_val", -1)), like(x, c.real("max_val", 1))); })},
+      {"isinf", unary(Compare, ops::is_infinite)},
+      {"isnan", unary(Compare, ops::is_nan)},
+      {"le", primitive(Compare, Op::LessEqual)},
+      {"leaky_relu", unary(Float, [](V x, C c) { return ops::leaky_relu(x, c["negative_slope"].value(c.graph, x.dtype())); })},
+      {"log", function(Op::Log)},
+      {"log1p", function(Op::Log1p)},
+      {"log2", unary(Float, [](V x) { return apply(Op::Log, x) / std::numbers::ln2; })},
+      {"logical_and", primitive(Logical, Op::And)},
+      {"logical_not", unary(Logical, ops::logical_not)},
+      {"logical_or", primitive(Logical, Op::Or)},
+      {"logical_xor", primitive(Logical, Op::Xor)},
+      {"lt", primitive(Compare, Op::Less)},
+      {"masked_fill", masked_fill},
+      {"maximum", binary(Same, ops::maximum)},
+      {"minimum", binary(Same, ops::minimum)},
+      {"mish", unary(Float, ops::mish)},
+      {"mul", binary(Same, [](V a, V b) { return a * b; })},
+      {"ne", binary(Compare, not_equal)},
+      {"neg", unary(Same, [](V x) { return -x; })},
+      {"pow", binary(Same, ops::power, "exponent")},
+      {"reciprocal", unary(Float, [](V x) { return 1 / x; })},
+      {"relu", unary(Same, ops::relu)},
+      {"relu6", unary(Same, [](V x) { return ops::clamp(x, like(x, 0), like(x, 6)); })},
+      {"remainder", binary(Same, ops::remainder)},
+      {"round", rounding(Op::Round)},
+      {"rsqrt", unary(Float, [](V x) { return 1 / apply(Op::Sqrt, x); })},
+      {"rsub", scaled_sum(true, "other", "self")},
+      {"sigmoid", unary(Float, ops::sigmoid)},
+      {"sign", unary(Same, ops::sign)},
+      {"silu", unary(Float, ops::silu)},
+      {"sin", function(Op::Sin)},
+      {"softplus", unary(Float, [](V x, C c) { return ops::softplus(x, c.real("beta", 1), c.real("threshold", 20)); })},
+      {"sqrt", function(Op::Sqrt)},
+      {"square", unary(Same, [](V x) { return x * x; })},
+      {"sub", scaled_sum(true, "self", "other")},
+      {"tanh", function(Op::Tanh)},
+      {"trunc", rounding(Op::Trunc)},
+      {"where", where},
+  };
+}
+
+}  // namespace supple::aten

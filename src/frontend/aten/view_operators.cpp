@@ -1,0 +1,182 @@
+#include "frontend/aten/call.h"
+
+namespace supple::aten {
+namespace {
+
+using C = const Call&;
+using List = Argument::List;
+
+Shape inferred(C c, std::string_view name) {
+  if (c.has("dtype")) throw CompileError("viewing as another type is not supported");
+  Shape shape = c.sizes(name);
+  // A number that was an argument might be -1, and that changes what the shape means.
+  for (Size& size : shape) {
+    if (c.graph.example_value(size) == -1) size = Call::pin(c.graph, size);
+    if (!size.is_constant()) c.graph.assume(ge(size, 0), "the size ", size, " is negative, unlike the example's");
+  }
+  return ops::infer_shape(c.graph, shape, c.self().shape());
+}
+
+Tensor flatten(C c) {
+  if (c.self().rank() == 0) return c.self().view({1});
+  return c.self().reshape(ops::merge_axes(c.self().shape(), c.axis("start_dim"), c.axis("end_dim", -1) + 1));
+}
+
+Tensor unflatten(C c) {
+  const int axis = c.axis("dim");
+  const Shape parts = ops::infer_shape(c.graph, c.sizes("sizes"), {c.self().size(axis)});
+  c.graph.require(eq(product(parts), c.self().size(axis)), "cannot split a dimension of size ", c.self().size(axis), " into ", parts);
+  Shape shape = ops::without_axis(c.self().shape(), axis);
+  shape.insert(shape.begin() + axis, parts.begin(), parts.end());
+  return c.self().view(shape);
+}
+
+Tensor squeeze(C c) {
+  Tensor x = c.self();
+  Axes axes = build::identity_permutation(x.rank());
+  if (c.has("dim") && x.rank() > 0) {
+    axes.clear();
+    for (const int64_t axis : c.integers("dim")) axes.push_back(normalize_axis(axis, x.rank()));
+    std::ranges::sort(axes);
+  }
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    // The rank of the result depends on the size, so this must be as in the example.
+    const Size size = x.size(*axis);
+    const bool is_one = c.graph.example_value(size) == 1;
+    c.graph.assume(is_one ? eq(size, 1) : ne(size, 1), "squeezing a dimension of size ", size, " gives another rank than in the example");
+    if (is_one) x = x.select(*axis, 0);
+  }
+  return x;
+}
+
+Tensor expand(C c) {
+  Shape shape = c.sizes("size");
+  for (int i = 1; i <= std::min<int64_t>(c.self().rank(), std::ssize(shape)); ++i) {
+    if (shape[shape.size() - i] == -1) shape[shape.size() - i] = c.self().size(-i);
+  }
+  return c.self().expand(shape);
+}
+
+Tensor permute(C c) {
+  Axes order;
+  for (const int64_t axis : c.integers("dims")) order.push_back(normalize_axis(axis, c.self().rank()));
+  return c.self().permute(order);
+}
+
+Tensor swap_axes(const Tensor& x, int64_t a, int64_t b) { return x.rank() == 0 ? x : x.permute(ops::swapping_axes(x.rank(), a, b)); }
+
+Tensor reverse_axes(C c) {
+  Axes order = build::identity_permutation(c.self().rank());
+  std::ranges::reverse(order);
+  return c.self().permute(order);
+}
+
+Tensor slice(C c) {
+  const int axis = c.axis("dim");
+  if (c.integer("step", 1) <= 0) throw CompileError("the step must be positive");
+  return c.self().slice(axis, ops::slice_range(c.graph, c.self().size(axis), c.size("start"), c.size("end", INT64_MAX), c.integer("step", 1)));
+}
+
+Tensor narrow(C c) {
+  const int axis = c.axis("dim");
+  const Size start = c.size("start");
+  return c.self().slice(axis, {select(lt(start, 0), start + c.self().size(axis), start), c.size("length")});
+}
+
+List split_by(C c, const Sizes& sizes) {
+  const int axis = c.axis("dim");
+  List parts;
+  Size start = 0;
+  for (const Size size : sizes) {
+    parts.emplace_back(c.self().slice(axis, {start, size}));
+    start = start + size;
+  }
+  c.graph.require(eq(start, c.self().size(axis)), "the parts add up to ", start, ", not ", c.self().size(axis));
+  return parts;
+}
+
+/// The number of parts is that of a Python tuple, so it must be as in the example.
+List split_evenly(C c, Size part, Size parts_if_empty) {
+  const Size extent = c.self().size(c.axis("dim"));
+  const int64_t count = Call::pin(c.graph, select(eq(extent, 0), parts_if_empty, ceil_div(extent, max(part, 1))));
+  Sizes sizes(count, part);
+  sizes.back() = extent - part * (count - 1);
+  return split_by(c, sizes);
+}
+
+List split(C c) {
+  if (c["split_size"].find<List>() != nullptr) return split_by(c, c.sizes("split_size"));
+  return split_evenly(c, c.size("split_size"), 1);
+}
+
+List chunk(C c) {
+  const int64_t chunks = c.integer("chunks");
+  if (chunks <= 0) throw CompileError("the number of chunks must be positive, but is {}", chunks);
+  return split_evenly(c, ceil_div(c.self().size(c.axis("dim")), chunks), chunks);
+}
+
+List unbind(C c) {
+  const int axis = c.axis("dim");
+  List parts;
+  for (int64_t i = 0, count = Call::pin(c.graph, c.self().size(axis)); i < count; ++i) parts.emplace_back(c.self().select(axis, i));
+  return parts;
+}
+
+Axes memory_order(C c, std::string_view otherwise) {
+  const std::string format = c.has("memory_format") ? c.text("memory_format") : std::string(otherwise);
+  if (format.starts_with("channels_last")) return channels_last(c.self().rank());
+  return format == "preserve_format" ? c.self().memory_order() : build::identity_permutation(c.self().rank());
+}
+
+Tensor copy(C c) { return {build::convert(c.x(), c.dtype(c.self().dtype())), memory_order(c, "preserve_format")}; }
+
+Tensor to(C c) {
+  const DType dtype = c.has("other") ? c["other"].as<Tensor>().dtype() : c.dtype(c.self().dtype());
+  const Axes order = memory_order(c, "preserve_format");
+  if (dtype != c.self().dtype() || c.flag("copy")) return {build::convert(c.x(), dtype), order};
+  return c.has("memory_format") && c.text("memory_format") != "preserve_format" ? c.self().contiguous(order) : c.self();
+}
+
+Tensor same(C c) { return c.self(); }
+
+}  // namespace
+
+Table view_operators() {
+  return {
+      {"_to_copy", copy},
+      {"_unsafe_view", [](C c) { return c.self().view(inferred(c, "size")); }},
+      {"alias", same},
+      {"chunk", chunk},
+      {"clone", copy},
+      {"contiguous", [](C c) { return c.self().contiguous(memory_order(c, "contiguous_format")); }},
+      {"detach", same},
+      {"detach_", same},
+      {"expand", expand},
+      {"expand_as", [](C c) { return c.self().expand(c["other"].as<Tensor>().shape()); }},
+      {"flatten", flatten},
+      {"lift_fresh", copy},
+      {"lift_fresh_copy", copy},
+      {"mT", [](C c) { return swap_axes(c.self(), -1, -2); }},
+      {"narrow", narrow},
+      {"numpy_T", reverse_axes},
+      {"permute", permute},
+      {"reshape", [](C c) { return c.self().reshape(inferred(c, "shape")); }},
+      {"reshape_as", [](C c) { return c.self().reshape(c["other"].as<Tensor>().shape()); }},
+      {"select", [](C c) { return c.self().select(c.axis("dim"), c.size("index")); }},
+      {"slice", slice},
+      {"split", split},
+      {"split_with_sizes", [](C c) { return split_by(c, c.sizes("split_sizes")); }},
+      {"squeeze", squeeze},
+      {"t", reverse_axes},
+      {"to", to},
+      {"transpose", [](C c) { return swap_axes(c.self(), c.integer("dim0"), c.integer("dim1")); }},
+      {"type_as", to},
+      {"unbind", unbind},
+      {"unflatten", unflatten},
+      {"unsqueeze", [](C c) { return c.self().unsqueeze(c.integer("dim")); }},
+      {"view", [](C c) { return c.self().view(inferred(c, "size")); }},
+      {"view_as", [](C c) { return c.self().view(c["other"].as<Tensor>().shape()); }},
+  };
+}
+
+}  // namespace supple::aten

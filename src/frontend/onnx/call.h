@@ -1,0 +1,54 @@
+#pragma once
+
+#include "frontend/onnx/model.h"
+#include "ops/elementwise.h"
+
+namespace supple::onnx {
+
+/// One operator's inputs and attributes, as a table entry sees them.
+class Call {
+ public:
+  Call(Graph& graph, const Operator& node, Values inputs, int64_t opset)
+      : graph(graph), node(node), inputs(std::move(inputs)), opset(opset) {}
+
+  Value operator[](size_t position) const;
+  /// No value if the input was left out.
+  Value optional(size_t position) const { return position < inputs.size() ? inputs[position] : Value(); }
+  /// All the inputs, none of which may be left out.
+  Values all() const;
+
+  bool has(std::string_view attribute) const { return node.attributes.contains(attribute); }
+  const Attribute& attribute(std::string_view name) const;
+  int64_t integer(std::string_view name, std::optional<int64_t> otherwise = std::nullopt) const;
+  double real(std::string_view name, double otherwise) const;
+  std::string text(std::string_view name, std::string_view otherwise) const;
+  Sizes integers(std::string_view name, Sizes otherwise) const;
+  /// The attribute `axis`, within the rank of the first input.
+  int axis(std::optional<int64_t> otherwise) const { return normalize_axis(integer("axis", otherwise), (*this)[0].rank()); }
+
+  /// An integer input as sizes. Shape computations vanish here; other data is read at run time.
+  Sizes sizes(size_t position) const;
+  /// For a list that older opsets gave as an attribute, and newer ones give as an input.
+  std::optional<Sizes> sizes(size_t position, std::string_view old_attribute) const;
+  std::optional<std::vector<int64_t>> fixed(size_t position, std::string_view old_attribute) const;
+
+  Graph& graph;
+  const Operator& node;
+  const Values inputs;
+  const int64_t opset;
+};
+
+/// What an operator gives: one value, or several.
+struct Results : Values {
+  Results(Value value) : Values{value} {}            // NOLINT(google-explicit-constructor)
+  Results(Values values) : Values(std::move(values)) {}  // NOLINT(google-explicit-constructor)
+};
+
+using Table = std::map<std::string_view, std::function<Results(const Call&)>>;
+
+// Each is defined in the file of its name.
+Table elementwise_operators();
+Table shape_operators();
+Table network_operators();
+
+}  // namespace supple::onnx

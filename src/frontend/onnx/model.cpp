@@ -1,0 +1,267 @@
+#include "frontend/onnx/model.h"
+
+#include <charconv>
+#include <protozero/pbf_reader.hpp>
+
+#include "base/file.h"
+
+namespace supple::onnx {
+namespace {
+
+using protozero::pbf_reader;
+using enum protozero::pbf_wire_type;
+
+/// Matching the wire type too makes a field of the wrong type an unknown one, which is skipped.
+constexpr uint32_t number(uint32_t field) { return protozero::tag_and_type(field, varint); }
+constexpr uint32_t block(uint32_t field) { return protozero::tag_and_type(field, length_delimited); }
+constexpr uint32_t word(uint32_t field) { return protozero::tag_and_type(field, fixed32); }
+constexpr uint32_t double_word(uint32_t field) { return protozero::tag_and_type(field, fixed64); }
+
+/// A repeated field may come packed or one element at a time.
+void read_integers(pbf_reader& reader, std::vector<int64_t>& into) {
+  if (reader.wire_type() == varint) return into.push_back(reader.get_int64());
+  for (const int64_t value : reader.get_packed_int64()) into.push_back(value);
+}
+
+template <class T>
+void append_bytes(std::string& into, T value, size_t width = sizeof(T)) {
+  into.append(reinterpret_cast<const char*>(&value), width);
+}
+
+std::optional<DType> find_element_type(int64_t code) {
+  using enum DType;
+  static const std::map<int64_t, DType> types = {{1, F32}, {2, U8},   {3, I8},   {4, U16},  {5, I16},  {6, I32},  {7, I64},
+                                                 {9, Bool}, {10, F16}, {11, F64}, {12, U32}, {13, U64}, {16, BF16}};
+  const auto found = types.find(code);
+  return found == types.end() ? std::nullopt : std::optional(found->second);
+}
+
+/// The field numbers are those of onnx.proto.
+class Reader {
+ public:
+  Reader(const Bytes& bytes, const std::optional<std::filesystem::path>& folder) : bytes_(bytes), folder_(folder) {}
+
+  Model model() {
+    bool has_graph = false;
+    for (pbf_reader reader(bytes_.text().data(), bytes_.size()); reader.next();) {
+      switch (reader.tag_and_type()) {
+        case block(7): has_graph = true; graph(reader.get_message()); break;
+        case block(8): opset(reader.get_message()); break;
+        default: reader.skip();
+      }
+    }
+    if (!has_graph || model_.opset == 0) {
+      throw CompileError("it has no {}, so it is truncated or not an ONNX model", has_graph ? "opset" : "graph");
+    }
+    return std::move(model_);
+  }
+
+ private:
+  void opset(pbf_reader reader) {
+    std::string domain;
+    int64_t version = 0;
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case block(1): domain = reader.get_string(); break;
+        case number(2): version = reader.get_int64(); break;
+        default: reader.skip();
+      }
+    }
+    if (domain.empty() || domain == "ai.onnx") model_.opset = version;
+  }
+
+  void graph(pbf_reader reader) {
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case block(1): model_.operators.push_back(node(reader.get_message())); break;
+        case block(5): model_.initializers.push_back(tensor(reader.get_message())); break;
+        case block(11): model_.inputs.push_back(value_info(reader.get_message())); break;
+        case block(12): model_.outputs.push_back(value_info(reader.get_message()).name); break;
+        default: reader.skip();
+      }
+    }
+  }
+
+  Operator node(pbf_reader reader) {
+    Operator result;
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case block(1): result.inputs.push_back(reader.get_string()); break;
+        case block(2): result.outputs.push_back(reader.get_string()); break;
+        case block(3): result.name = reader.get_string(); break;
+        case block(4): result.type = reader.get_string(); break;
+        case block(5): result.attributes.insert(attribute(reader.get_message())); break;
+        case block(7): result.domain = reader.get_string(); break;
+        default: reader.skip();
+      }
+    }
+    if (result.domain == "ai.onnx") result.domain.clear();
+    return result;
+  }
+
+  std::pair<std::string, Attribute> attribute(pbf_reader reader) {
+    std::string name;
+    Attribute result;
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case block(1): name = reader.get_string(); break;
+        case word(2):
+        case word(7): result.reals.push_back(reader.get_float()); break;
+        case block(7): std::ranges::for_each(packed_floats(reader), [&](float x) { result.reals.push_back(x); }); break;
+        case number(3):
+        case number(8):
+        case block(8): read_integers(reader, result.integers); break;
+        case block(4): result.text = reader.get_string(); break;
+        case block(5): result.tensor = tensor(reader.get_message()); break;
+        default: reader.skip();
+      }
+    }
+    return {name, result};
+  }
+
+  static std::vector<float> packed_floats(pbf_reader& reader) {
+    const auto range = reader.get_packed_float();
+    return {range.begin(), range.end()};
+  }
+
+  static Input value_info(pbf_reader reader) {
+    Input result;
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case block(1): result.name = reader.get_string(); break;
+        case block(2): for_each_block(reader.get_message(), 1, [&](pbf_reader type) { tensor_type(type, result); }); break;
+        default: reader.skip();
+      }
+    }
+    return result;
+  }
+
+  template <class Action>
+  static void for_each_block(pbf_reader reader, uint32_t field, Action action) {
+    while (reader.next(field, length_delimited)) action(reader.get_message());
+  }
+
+  static void tensor_type(pbf_reader reader, Input& input) {
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case number(1): input.dtype = find_element_type(reader.get_int64()); break;
+        case block(2):
+          for_each_block(reader.get_message(), 1, [&shape = input.shape.emplace()](pbf_reader each) { shape.push_back(dimension(each)); });
+          break;
+        default: reader.skip();
+      }
+    }
+  }
+
+  static Dimension dimension(pbf_reader reader) {
+    Dimension result;
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case number(1): result = reader.get_int64(); break;
+        case block(2): result = reader.get_string(); break;
+        default: reader.skip();
+      }
+    }
+    // Some exporters write these for "unknown".
+    const auto* size = std::get_if<int64_t>(&result);
+    return (size != nullptr && *size < 0) || result == Dimension("") || result == Dimension("?") ? Dimension() : result;
+  }
+
+  Tensor tensor(pbf_reader reader) {
+    Tensor result;
+    int64_t type = 0;
+    std::vector<int64_t> sizes, integers;
+    std::string listed;
+    std::optional<Bytes> raw;
+    std::map<std::string, std::string> external;
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case number(1):
+        case block(1): read_integers(reader, sizes); break;
+        case number(2): type = reader.get_int64(); break;
+        case word(4): append_bytes(listed, reader.get_fixed32()); break;
+        case double_word(10): append_bytes(listed, reader.get_fixed64()); break;
+        case block(4):
+        case block(10): listed += reader.get_bytes(); break;
+        case number(5): case block(5): case number(7): case block(7): case number(11):
+        case block(11): read_integers(reader, integers); break;
+        case block(8): result.name = reader.get_string(); break;
+        case block(9): {
+          const protozero::data_view view = reader.get_view();
+          raw = bytes_.slice(view.data() - bytes_.text().data(), view.size());
+          break;
+        }
+        case block(13): external.insert(key_and_value(reader.get_message())); break;
+        default: reader.skip();
+      }
+    }
+    try {
+      result.dtype = element_type(type);
+      result.shape.assign(sizes.begin(), sizes.end());
+      for (const int64_t value : integers) append_bytes(listed, value, byte_width(result.dtype));
+      const int64_t expected = (product(result.shape) * byte_width(result.dtype)).value();
+      if (!raw && !external.empty()) raw = external_data(external, expected);
+      const Bytes content = raw ? *raw : Bytes::copy_of(listed.data(), listed.size());
+      if (std::ssize(content) != expected) {
+        throw CompileError("it has {} bytes, but {} needs {}", content.size(), type_text(result.dtype, result.shape), expected);
+      }
+      result.data = std::make_shared<Data>(content, /*borrowed=*/raw.has_value());
+    } catch (const Error& error) {
+      throw CompileError("tensor '{}': {}", result.name, error.what());
+    }
+    return result;
+  }
+
+  static std::pair<std::string, std::string> key_and_value(pbf_reader reader) {
+    std::pair<std::string, std::string> entry;
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case block(1): entry.first = reader.get_string(); break;
+        case block(2): entry.second = reader.get_string(); break;
+        default: reader.skip();
+      }
+    }
+    return entry;
+  }
+
+  Bytes external_data(std::map<std::string, std::string>& entries, size_t size) {
+    const std::filesystem::path location = std::filesystem::path(entries["location"]).lexically_normal();
+    if (!folder_) throw CompileError("its data is in the file {}, so give the model as a path", location.string());
+    // A model must not make us copy files from elsewhere into a module.
+    if (location.empty() || location.is_absolute() || *location.begin() == "..") {
+      throw CompileError("its data file {} is outside the model's folder", location.string());
+    }
+    const auto [file, is_new] = files_.try_emplace(location.string());
+    if (is_new) file->second = read_file(*folder_ / location);
+    size_t offset = 0;
+    const std::string& text = entries["offset"];
+    const bool is_number = text.empty() || std::from_chars(text.data(), text.data() + text.size(), offset).ec == std::errc();
+    if (!is_number || offset > file->second.size() || size > file->second.size() - offset) {
+      throw CompileError("its data file {} is truncated, at {} bytes", location.string(), file->second.size());
+    }
+    return file->second.slice(offset, size);
+  }
+
+  const Bytes& bytes_;
+  const std::optional<std::filesystem::path>& folder_;
+  std::map<std::string, Bytes> files_;
+  Model model_;
+};
+
+}  // namespace
+
+DType element_type(int64_t code) {
+  const std::optional<DType> dtype = find_element_type(code);
+  if (!dtype) throw CompileError("the ONNX element type {} is not supported", code);
+  return *dtype;
+}
+
+Model read_model(const Bytes& bytes, const std::optional<std::filesystem::path>& folder) {
+  try {
+    return Reader(bytes, folder).model();
+  } catch (const protozero::exception&) {
+    throw CompileError("it is truncated, or not an ONNX model");
+  }
+}
+
+}  // namespace supple::onnx

@@ -1,0 +1,137 @@
+#include "frontend/onnx/call.h"
+#include "ops/convolution.h"
+#include "ops/linear.h"
+#include "ops/normalization.h"
+#include "ops/pooling.h"
+#include "ops/reduction.h"
+#include "ops/shape.h"
+
+namespace supple::onnx {
+namespace {
+
+using C = const Call&;
+using ops::apply;
+using ops::Over;
+
+Value gemm(C c) {
+  if (c[0].rank() != 2 || c[1].rank() != 2) throw CompileError("needs matrices, but has ranks {} and {}", c[0].rank(), c[1].rank());
+  const auto side = [&](size_t position, std::string_view flag) {
+    return c.integer(flag, 0) != 0 ? ops::swap_axes(c[position], 0, 1) : c[position];
+  };
+  const Value result = ops::matmul(side(0, "transA"), side(1, "transB")) * c.real("alpha", 1);
+  return c.optional(2) ? result + ops::broadcast_to(c[2] * c.real("beta", 1), result.shape()) : result;
+}
+
+build::Sliding sliding(C c, const Sizes& window) {
+  const size_t rank = window.size();
+  const Sizes pads = c.integers("pads", Sizes(2 * rank));
+  build::Sliding result{c.integers("strides", Sizes(rank, 1)), c.integers("dilations", Sizes(rank, 1)), {}, {}};
+  if (rank + 2 != c[0].shape().size() || pads.size() != 2 * rank || result.strides.size() != rank || result.dilations.size() != rank) {
+    throw CompileError("the window, strides, dilations and pads do not suit an input of rank {}", c[0].rank());
+  }
+  result.before.assign(pads.begin(), pads.begin() + std::ssize(window));
+  result.after.assign(pads.begin() + std::ssize(window), pads.end());
+  const std::string mode = c.text("auto_pad", "NOTSET");
+  if (mode.starts_with("SAME")) ops::pad_to_same(result, c[0], window, mode == "SAME_LOWER");
+  return result;
+}
+
+Value conv(C c) {
+  const Shape& weights = c[1].shape();
+  const Sizes window(weights.begin() + std::min(c[1].rank(), 2), weights.end());
+  return ops::convolution(c[0], c[1], c.optional(2), sliding(c, window), c.integer("group", 1));
+}
+
+ops::Pooling pooling(C c) {
+  const Sizes window = c.integers("kernel_shape", {});
+  return {window, sliding(c, window), c.integer("ceil_mode", 0) != 0};
+}
+
+Over space_of(Value x) {
+  Over over{{}, true};
+  for (int axis = 2; axis < x.rank(); ++axis) over.axes.push_back(axis);
+  return over;
+}
+
+auto reduction(Value (*function)(Value, const Over&)) {
+  return [function](C c) {
+    std::vector<int64_t> axes = c.fixed(1, "axes").value_or(std::vector<int64_t>());
+    if (axes.empty() && c.integer("noop_with_empty_axes", 0) == 0) {
+      for (int axis = 0; axis < c[0].rank(); ++axis) axes.push_back(axis);
+    }
+    return function(c[0], ops::over(c[0], axes, c.integer("keepdims", 1) != 0));
+  };
+}
+
+auto position_of(Op combiner) {
+  return [combiner](C c) {
+    const int axis = c.axis(0);
+    const bool keep = c.integer("keepdims", 1) != 0;
+    if (c.integer("select_last_index", 0) == 0) return ops::position_of_extreme(c[0], combiner, axis, keep);
+    return ops::scalar(c.graph, DType::I64, c[0].size(axis) - 1) - ops::position_of_extreme(ops::flip(c[0], axis), combiner, axis, keep);
+  };
+}
+
+auto softmax(Value (*function)(Value, int)) {
+  return [function](C c) {
+    if (c.opset >= 13) return function(c[0], c.axis(-1));
+    // Older opsets take every axis from `axis` on as one.
+    const int axis = c.axis(1);
+    return build::reshape(function(build::reshape(c[0], ops::merge_axes(c[0].shape(), axis, c[0].rank())), axis), c[0].shape());
+  };
+}
+
+Values layer_norm(C c) {
+  const int axis = c.axis(-1);
+  const double epsilon = c.real("epsilon", 1e-5);
+  Over over{{}, true};
+  for (int i = axis; i < c[0].rank(); ++i) over.axes.push_back(i);
+  const Value wide = build::convert(c[0], DType::F32);
+  return {ops::layer_norm(c[0], axis, c[1], c.optional(2), epsilon), ops::mean(wide, over),
+          1 / apply(Op::Sqrt, ops::variance(wide, over) + epsilon)};
+}
+
+Value batch_norm(C c) {
+  if (c.integer("training_mode", 0) != 0) throw CompileError("training mode is not supported");
+  return ops::batch_norm(c[0], c[3], c[4], c[1], c[2], c.real("epsilon", 1e-5));
+}
+
+Values dropout(C c) {
+  if (c.optional(2)) c.graph.require(eq(ops::size_from(c[2], "training"), 0), "training mode is not supported");
+  return {c[0], ops::broadcast_to(ops::scalar(c.graph, DType::Bool, 1), c[0].shape())};
+}
+
+}  // namespace
+
+Table network_operators() {
+  return {
+      {"ArgMax", position_of(Op::Max)},
+      {"ArgMin", position_of(Op::Min)},
+      {"AveragePool", [](C c) { return ops::average_pool(c[0], pooling(c), c.integer("count_include_pad", 0) != 0); }},
+      {"BatchNormalization", batch_norm},
+      {"Conv", conv},
+      {"Dropout", dropout},
+      {"Gemm", gemm},
+      {"GlobalAveragePool", [](C c) { return ops::mean(c[0], space_of(c[0])); }},
+      {"GlobalMaxPool", [](C c) { return ops::extreme(c[0], Op::Max, space_of(c[0])); }},
+      {"InstanceNormalization", [](C c) { return ops::group_norm(c[0], c[1].count(), c[1], c[2], c.real("epsilon", 1e-5)); }},
+      {"LayerNormalization", layer_norm},
+      {"LogSoftmax", softmax(ops::log_softmax)},
+      {"MatMul", [](C c) { return ops::matmul(c[0], c[1]); }},
+      {"MaxPool", [](C c) { return ops::max_pool(c[0], pooling(c)); }},
+      {"RMSNormalization", [](C c) { return ops::rms_norm(c[0], c.axis(-1), c[1], c.real("epsilon", 1e-5)); }},
+      {"ReduceL1", reduction([](Value x, const Over& over) { return ops::sum(apply(Op::Abs, x), over); })},
+      {"ReduceL2", reduction([](Value x, const Over& over) { return ops::vector_norm(x, 2, over); })},
+      {"ReduceLogSum", reduction([](Value x, const Over& over) { return apply(Op::Log, ops::sum(x, over)); })},
+      {"ReduceLogSumExp", reduction(ops::log_sum_exp)},
+      {"ReduceMax", reduction([](Value x, const Over& over) { return ops::extreme(x, Op::Max, over); })},
+      {"ReduceMean", reduction(ops::mean)},
+      {"ReduceMin", reduction([](Value x, const Over& over) { return ops::extreme(x, Op::Min, over); })},
+      {"ReduceProd", reduction([](Value x, const Over& over) { return ops::reduce(x, Op::Mul, over); })},
+      {"ReduceSum", reduction(ops::sum)},
+      {"ReduceSumSquare", reduction([](Value x, const Over& over) { return ops::sum(x * x, over); })},
+      {"Softmax", softmax(ops::softmax)},
+  };
+}
+
+}  // namespace supple::onnx

@@ -1,0 +1,203 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/dtype.h"
+#include "graph/message.h"
+#include "graph/op.h"
+#include "size/facts.h"
+
+namespace supple {
+
+class Graph;
+using Shape = Sizes;
+using Axes = std::vector<int>;
+
+inline constexpr int kMaxRank = 32;
+
+/// The elements of a constant, dense and row-major.
+class Data {
+ public:
+  /// Borrowed bytes belong to the user's model, so a module must copy them to keep them.
+  explicit Data(Bytes bytes, bool borrowed = false) : bytes_(std::move(bytes)), borrowed_(borrowed) {}
+
+  const Bytes& bytes() const { return bytes_; }
+  bool borrowed() const { return borrowed_; }
+  /// Computed once, on first use.
+  Digest digest() const;
+
+ private:
+  Bytes bytes_;
+  bool borrowed_;
+  mutable std::optional<Digest> digest_;
+};
+
+/// The result of a node: a tensor. It is a handle, valid as long as its graph.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(const Node* node) : node_(node) {}
+
+  const Node* operator->() const { return node_; }
+  const Node& operator*() const { return *node_; }
+  explicit operator bool() const { return node_ != nullptr; }
+  bool operator==(const Value&) const = default;
+
+  Graph& graph() const;
+  bool is(Op op) const;
+  DType dtype() const;
+  const Shape& shape() const;
+  int rank() const { return static_cast<int>(shape().size()); }
+  /// A negative axis counts from the end. Throws CompileError if there is no such axis.
+  Size size(int64_t axis) const;
+  Size count() const { return product(shape()); }
+  Value operand(size_t position) const;
+
+ private:
+  const Node* node_ = nullptr;
+};
+
+using Values = std::vector<Value>;
+
+/// One operation and its one result. An operation with several results, such as a loop, is to
+/// yield a tuple, as in XLA.
+struct Node {
+  Op op = Op::Constant;
+  Values operands{};
+  std::vector<Sizes> attributes{};
+  DType dtype = DType::F32;
+  Shape shape{};
+  std::shared_ptr<const Data> data{};  // of a Constant
+  std::string name{};                  // of an Input
+  /// The user's operator and its source line or node name.
+  std::shared_ptr<const std::string> location{};
+  Graph* graph = nullptr;
+  int id = 0;  // its position in the graph; operands come first
+
+  Axes axes(int slot) const;
+  int64_t integer(int slot) const { return attributes[slot].at(0).value(); }
+  Op combiner() const { return static_cast<Op>(integer(attribute::kCombiner)); }
+};
+
+inline Graph& Value::graph() const { return *node_->graph; }
+inline bool Value::is(Op op) const { return node_->op == op; }
+inline DType Value::dtype() const { return node_->dtype; }
+inline const Shape& Value::shape() const { return node_->shape; }
+inline Value Value::operand(size_t position) const { return node_->operands[position]; }
+
+/// Turns a possibly negative axis into one in [0, rank), or throws CompileError.
+int normalize_axis(int64_t axis, int rank);
+
+/// Something to test at run time, before anything that relies on it.
+struct Check {
+  enum class Kind : uint8_t {
+    Requirement,  // the model itself fails without it
+    Assumption,   // only this compilation does; another variant may serve
+  };
+  Kind kind = Kind::Requirement;
+  /// Simplified by the checks before it, so checks must run in order.
+  Size condition;
+  Message message;
+  std::string location;
+};
+
+struct Output {
+  Value value;
+  std::string name;
+  /// If not negative, the value is the new content of this input, and is not returned.
+  int updates_input = -1;
+};
+
+/// A pure SSA program over tensors of symbolic shape, with the checks that make it valid.
+/// `builder.h` has a function for each primitive.
+class Graph : public Conditions {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  /// A graph for a pass to fill: it has this one's symbols and checks, no nodes, and takes the
+  /// conditions of new nodes on trust.
+  std::unique_ptr<Graph> successor() const;
+
+  /// Applies the shape rule, and returns an equal node if there already is one.
+  Value add(Node node);
+  /// A symbol with a name like `name` that nothing else has.
+  Size new_symbol(std::string_view name, Interval bounds = {0, INT64_MAX},
+                  std::optional<int64_t> example = std::nullopt);
+
+  /// Throws CompileError if the condition is false for the example, or always.
+  void add_check(Check check);
+  /// Adds a check that nothing will rely on, and so one that `withdraw_check` can remove.
+  void add_provisional_check(Check check) { checks_.push_back(std::move(check)); }
+  void withdraw_check(size_t position) { checks_.erase(checks_.begin() + static_cast<ptrdiff_t>(position)); }
+  template <class... Parts>
+  void assume(Size condition, const Parts&... message) {
+    add_check({Check::Kind::Assumption, condition, Message::of(message...), location()});
+  }
+
+  Size simplify(Size size) const { return facts_.simplify(size); }
+  Sizes simplify(Sizes sizes) const;
+  bool proves(Size condition) const { return condition == 1 || facts_.proves(condition); }
+  /// The value that the example inputs give it, if there are any.
+  std::optional<int64_t> example_value(Size size) const { return evaluate(size, example_); }
+
+  /// New nodes and checks are attributed to the current location.
+  void set_location(std::string location);
+  void set_location(const Node& like) { location_ = like.location; }
+  std::string location() const { return location_ ? *location_ : ""; }
+
+  /// The nodes that an output or an effect needs, operands first.
+  Values live_nodes() const;
+  /// One more than the largest node id.
+  size_t node_count() const { return nodes_.size(); }
+  const Values& inputs() const { return inputs_; }
+  const Sizes& symbols() const { return symbols_; }
+  const std::vector<Check>& checks() const { return checks_; }
+  const Facts& facts() const { return facts_; }
+
+  std::vector<Output> outputs;
+  /// Set when what the model computes depends on how its inputs lie in memory.
+  bool needs_contiguous_inputs = false;
+
+ protected:
+  void add_requirement(Size condition, Message message) override;
+
+ private:
+  void simplify_sizes(Node& node) const;
+
+  std::deque<Node> nodes_;
+  std::unordered_multimap<uint64_t, const Node*> by_hash_;
+  Values inputs_;
+  Sizes symbols_;
+  std::vector<Check> checks_;
+  Facts facts_;
+  SymbolValues example_;
+  std::shared_ptr<const std::string> location_;
+  bool trusting_ = false;
+};
+
+/// Holds something for each node of one graph.
+template <class T>
+class NodeMap {
+ public:
+  explicit NodeMap(const Graph& graph) : items_(graph.node_count()) {}
+  T& operator[](Value value) { return items_[value->id]; }
+  const T& operator[](Value value) const { return items_[value->id]; }
+
+ private:
+  std::deque<T> items_;
+};
+
+/// Throws InternalError unless every node obeys its shape rule, by proof.
+void verify(const Graph& graph);
+
+/// Like f32[batch, 384].
+std::string type_text(DType dtype, const Shape& shape);
+
+}  // namespace supple

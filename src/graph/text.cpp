@@ -1,0 +1,286 @@
+#include "graph/text.h"
+
+#include <charconv>
+#include <cstring>
+
+#include "graph/builder.h"
+#include "size/text.h"
+
+namespace supple {
+namespace {
+
+constexpr int64_t kMaxListedElements = 16;
+
+/// Calls `action` with a zero of the C++ type that holds `dtype`. 16-bit floats are their bits.
+template <class Action>
+void with_storage_type(DType dtype, Action action) {
+  switch (dtype) {
+    case DType::F32: return action(float{});
+    case DType::F64: return action(double{});
+    case DType::I8: return action(int8_t{});
+    case DType::I16: return action(int16_t{});
+    case DType::I32: return action(int32_t{});
+    case DType::I64: return action(int64_t{});
+    case DType::U32: return action(uint32_t{});
+    case DType::U64: return action(uint64_t{});
+    case DType::Bool:
+    case DType::U8: return action(uint8_t{});
+    default: return action(uint16_t{});
+  }
+}
+
+std::string constant_text(Value constant, Detail detail) {
+  const int64_t count = constant.count().value();
+  if (count > kMaxListedElements && detail != Detail::Complete) {
+    const Digest digest = constant->data->digest();
+    return fmt::format(" digest \"{:016x}{:016x}\"", digest.high, digest.low);
+  }
+  std::string text;
+  with_storage_type(constant.dtype(), [&](auto element) {
+    for (int64_t i = 0; i < count; ++i) {
+      std::memcpy(&element, constant->data->bytes().data() + (i * sizeof element), sizeof element);
+      text += fmt::format("{}{}", i > 0 ? ", " : "", element);
+    }
+  });
+  return " [" + text + "]";
+}
+
+std::string check_text(const Check& check) {
+  std::string text = fmt::format("{} {} else {}", check.kind == Check::Kind::Assumption ? "assume" : "require",
+                                 to_string(check.condition), quote(check.message.texts()[0]));
+  for (size_t i = 0; i < check.message.sizes().size(); ++i) {
+    text += fmt::format(" {{{}}} {}", to_string(check.message.sizes()[i]), quote(check.message.texts()[i + 1]));
+  }
+  return text + (check.location.empty() ? "" : " at " + quote(check.location)) + "\n";
+}
+
+class Parser {
+ public:
+  Parser(std::string_view text, std::string source_name) : scanner_(text, std::move(source_name)) {}
+
+  std::unique_ptr<Graph> parse() {
+    while (!scanner_.at_end()) {
+      if (scanner_.accept("size")) {
+        symbol();
+      } else if (scanner_.accept("require")) {
+        check(Check::Kind::Requirement);
+      } else if (scanner_.accept("assume")) {
+        check(Check::Kind::Assumption);
+      } else if (scanner_.accept("output")) {
+        output();
+      } else {
+        node();
+      }
+    }
+    if (graph_->outputs.empty()) scanner_.fail("expected an output");
+    for (const auto& [name, symbol] : symbols_) {
+      if (!bound_.contains(name)) scanner_.fail(fmt::format("nothing binds the size {}", name));
+    }
+    return std::move(graph_);
+  }
+
+ private:
+  /// Puts the place in the text on an error that the graph raises.
+  template <class Action>
+  void here(Action action) {
+    try {
+      action();
+    } catch (const CompileError& error) {
+      scanner_.fail(error.what());
+    }
+  }
+
+  void symbol() {
+    const std::string name(scanner_.word());
+    Interval bounds{0, INT64_MAX};
+    if (scanner_.accept("signed")) bounds = {};
+    const Size symbol = graph_->new_symbol(name, bounds);
+    if (symbol.name() != name) scanner_.fail(fmt::format("the name {} is taken", name));
+    symbols_[name] = symbol;
+  }
+
+  /// `axes` is how many axis variables may occur.
+  Size size(int axes = 0) {
+    return parse_size(scanner_, [&](std::string_view name) {
+      for (int axis = 0; axis < axes; ++axis) {
+        if (build::axis_variable(axis).name() == name) return build::axis_variable(axis);
+      }
+      const auto found = symbols_.find(std::string(name));
+      if (found == symbols_.end()) scanner_.fail(fmt::format("there is no size named {}", name));
+      return found->second;
+    });
+  }
+
+  template <class Item>
+  void list(Item item) {
+    scanner_.expect("[");
+    for (bool first = true; !scanner_.accept("]"); first = false) {
+      if (!first) scanner_.expect(",");
+      item();
+    }
+  }
+
+  Sizes sizes(int axes = 0) {
+    Sizes result;
+    list([&] { result.push_back(size(axes)); });
+    return result;
+  }
+
+  std::string location() { return scanner_.accept("at") ? scanner_.quoted() : ""; }
+
+  void check(Check::Kind kind) {
+    Check check{kind, size(), {}, {}};
+    if (scanner_.accept("else")) {
+      check.message.append(scanner_.quoted());
+      while (scanner_.accept("{")) {
+        check.message.append(size());
+        scanner_.expect("}");
+        check.message.append(scanner_.quoted());
+      }
+    } else {
+      check.message.append(to_string(check.condition) + " does not hold");
+    }
+    check.location = location();
+    here([&] { graph_->add_check(check); });
+  }
+
+  Value reference() {
+    scanner_.expect("%");
+    const auto found = values_.find(std::string(scanner_.word()));
+    if (found == values_.end()) scanner_.fail("this value is not defined");
+    return found->second;
+  }
+
+  void output() {
+    Output output{reference(), scanner_.peek('"') ? scanner_.quoted() : ""};
+    if (scanner_.accept("updates")) {
+      const Value target = reference();
+      const Values& inputs = graph_->inputs();
+      output.updates_input = static_cast<int>(std::ranges::find(inputs, target) - inputs.begin());
+      if (!target.is(Op::Input) || target.dtype() != output.value.dtype() || target.shape() != output.value.shape()) {
+        scanner_.fail("expected an input of the same type");
+      }
+    }
+    graph_->outputs.push_back(output);
+  }
+
+  Op operation() {
+    const std::optional<Op> op = op_named(scanner_.word());
+    if (!op) scanner_.fail("there is no such operation");
+    return *op;
+  }
+
+  std::shared_ptr<const Data> data(const Node& node) {
+    std::string bytes;
+    if (scanner_.accept("digest")) {
+      scanner_.quoted();
+      constexpr int64_t kMaxBytes = int64_t{1} << 32;
+      const Interval size = (product(node.shape) * byte_width(node.dtype)).bounds();
+      if (size.low < 0 || size.high > kMaxBytes) scanner_.fail("expected a fixed shape of at most 4 GB");
+      bytes.resize(size.high);
+    } else {
+      with_storage_type(node.dtype, [&](auto element) {
+        list([&] {
+          const std::string_view text = scanner_.number();
+          const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), element);
+          if (status != std::errc() || end != text.data() + text.size()) scanner_.fail("expected a number of this type");
+          bytes.append(reinterpret_cast<const char*>(&element), sizeof element);
+        });
+      });
+    }
+    return std::make_shared<Data>(Bytes::copy_of(bytes.data(), bytes.size()));
+  }
+
+  void node() {
+    scanner_.expect("%");
+    const std::string label(scanner_.word());
+    Node node;
+    scanner_.expect(":");
+    const std::optional<DType> dtype = dtype_named(scanner_.word());
+    if (!dtype) scanner_.fail("expected an element type");
+    node.dtype = *dtype;
+    node.shape = sizes();
+    scanner_.expect("=");
+    node.op = operation();
+    scanner_.expect("(");
+    while (!scanner_.accept(")")) {
+      if (!node.operands.empty()) scanner_.expect(",");
+      node.operands.push_back(reference());
+    }
+    for (const std::string_view name : info(node.op).attributes) {
+      Sizes& values = node.attributes.emplace_back();
+      if (name.empty()) continue;
+      scanner_.expect(name);
+      scanner_.expect("=");
+      const int axes = node.op == Op::Iota ? static_cast<int>(node.shape.size()) : 0;
+      values = name == "with" ? Sizes{static_cast<int64_t>(operation())} : sizes(axes);
+    }
+    if (node.op == Op::Input) node.name = scanner_.quoted();
+    if (node.op == Op::Constant) node.data = data(node);
+    graph_->set_location(location());
+    here([&] { define(label, node); });
+  }
+
+  void define(const std::string& label, const Node& node) {
+    const Value value = graph_->add(node);
+    if (has(node.op, kBindsSymbols)) {
+      for (const Size size : node.attributes[attribute::kDeclared]) {
+        if (!size.is_constant() && !bound_.insert(size.name()).second) throw CompileError("{} is bound twice", size.name());
+      }
+    }
+    const auto equal = [&](Size a, Size b) { return graph_->proves(eq(a, b)); };
+    if (value.dtype() != node.dtype || !std::ranges::equal(value.shape(), node.shape, equal)) {
+      throw CompileError("the type of this operation is {}", type_text(value.dtype(), value.shape()));
+    }
+    if (!values_.emplace(label, value).second) throw CompileError("%{} is defined twice", label);
+  }
+
+  Scanner scanner_;
+  std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
+  std::unordered_map<std::string, Size> symbols_;
+  std::unordered_set<std::string> bound_;
+  std::unordered_map<std::string, Value> values_;
+};
+
+}  // namespace
+
+std::string to_text(const Graph& graph, Detail detail) {
+  std::string text;
+  for (const Size symbol : graph.symbols()) {
+    text += fmt::format("size {}{}\n", symbol.name(), symbol.bounds().low < 0 ? " signed" : "");
+  }
+  if (detail != Detail::Meaning) {
+    for (const Check& check : graph.checks()) text += check_text(check);
+  }
+  NodeMap<std::string> labels(graph);
+  int count = 0;
+  for (const Value value : graph.live_nodes()) {
+    const OpInfo& op = info(value->op);
+    std::vector<std::string_view> operands;
+    for (const Value operand : value->operands) operands.emplace_back(labels[operand]);
+    labels[value] = fmt::format("%{}", count++);
+    text += fmt::format("{}: {} = {}({})", labels[value], type_text(value.dtype(), value.shape()), op.name,
+                        fmt::join(operands, ", "));
+    for (size_t slot = 0; slot < value->attributes.size(); ++slot) {
+      const std::string_view name = op.attributes[slot];
+      if (name.empty()) continue;
+      text += fmt::format(" {}={}", name,
+                          name == "with" ? std::string(info(value->combiner()).name) : to_string(value->attributes[slot]));
+    }
+    if (value.is(Op::Input)) text += " " + quote(value->name);
+    if (value.is(Op::Constant)) text += constant_text(value, detail);
+    if (detail != Detail::Meaning && value->location && !value->location->empty()) text += " at " + quote(*value->location);
+    text += '\n';
+  }
+  for (const Output& output : graph.outputs) {
+    text += "output " + labels[output.value] + (output.name.empty() ? "" : " " + quote(output.name));
+    text += (output.updates_input < 0 ? "" : " updates " + labels[graph.inputs()[output.updates_input]]) + "\n";
+  }
+  return text;
+}
+
+std::unique_ptr<Graph> parse_graph(std::string_view text, std::string source_name) {
+  return Parser(text, std::move(source_name)).parse();
+}
+
+}  // namespace supple

@@ -1,0 +1,75 @@
+#include "graph/builder.h"
+#include "graph/rewrite.h"
+#include "passes/passes.h"
+
+namespace supple {
+namespace {
+
+bool has_symbols(const Sizes& sizes) {
+  return std::ranges::any_of(sizes, [](Size size) {
+    return std::ranges::count(size.variables(), Size::Kind::Symbol, &Size::kind) > 0;
+  });
+}
+
+/// Storing these would only make a module larger: kernels generate them as they go.
+bool is_generated(Value value) {
+  while (has(value->op, kView | kElementwise) && value->operands.size() == 1) {
+    if (value.is(Op::Broadcast)) return true;
+    if (!has(value->op, kView) && !value.is(Op::Convert)) return false;
+    value = value.operand(0);
+  }
+  return value.is(Op::Iota);
+}
+
+/// A kernel reads a reshaped constant in place.
+bool is_stored(Value value) { return (value.is(Op::Reshape) ? value.operand(0) : value).is(Op::Constant); }
+
+/// The constant values that something not constant reads.
+Values values_to_fold(const Graph& graph, const Values& nodes, const NodeMap<bool>& constant) {
+  NodeMap<bool> needed(graph);
+  for (const Output& output : graph.outputs) needed[output.value] = true;
+  Values folded;
+  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
+    const Value value = *at;
+    if (constant[value] && !needed[value]) continue;
+    if (constant[value] && !is_generated(value) && !is_stored(value)) {
+      folded.push_back(value);
+    } else {
+      for (const Value operand : value->operands) needed[operand] = true;
+    }
+  }
+  std::ranges::reverse(folded);
+  return folded;
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> fold_constants(const Graph& graph, const Evaluator& evaluate) {
+  const Values nodes = graph.live_nodes();
+  NodeMap<bool> constant(graph);
+  NodeMap<Value> copies(graph);
+  const std::unique_ptr<Graph> constants = Graph().successor();
+  for (const Value value : nodes) {
+    constant[value] = !has(value->op, kBindsSymbols) && !has_symbols(value.shape()) &&
+                      std::ranges::none_of(value->attributes, has_symbols) &&
+                      std::ranges::all_of(value->operands, [&](Value operand) { return constant[operand]; });
+    if (!constant[value]) continue;
+    Values operands;
+    for (const Value operand : value->operands) operands.push_back(copies[operand]);
+    constants->set_location(*value);
+    copies[value] = build::copy(*constants, *value, operands);
+  }
+
+  const Values folded = values_to_fold(graph, nodes, constant);
+  NodeMap<std::shared_ptr<const Data>> results(graph);
+  if (!folded.empty()) {
+    for (const Value value : folded) constants->outputs.push_back({copies[value], ""});
+    const std::vector<Bytes> bytes = evaluate(*constants);
+    for (size_t i = 0; i < folded.size(); ++i) results[folded[i]] = std::make_shared<Data>(bytes[i]);
+  }
+  return rewrite(graph, [&](Graph& result, Value old, const Values& /*operands*/) {
+    return results[old] ? build::constant(result, old.dtype(), old.shape(), results[old]) : Value();
+  });
+}
+
+}  // namespace supple

@@ -1,0 +1,173 @@
+#include "python/exchange.h"
+
+#include <nanobind/ndarray.h>
+
+#include "base/error.h"
+#include "graph/graph.h"
+
+namespace nb = nanobind;
+
+namespace supple::python {
+namespace {
+
+using DLTensor = nb::dlpack::dltensor;
+using nb::dlpack::dtype_code;
+
+/// DLPack 1.2's DLManagedTensorVersioned. Distributions still ship the header of 0.6.
+struct ManagedTensor {
+  std::array<uint32_t, 2> version = {1, 0};
+  void* context = nullptr;
+  void (*deleter)(ManagedTensor*) = nullptr;
+  uint64_t flags = 0;
+  DLTensor tensor;
+};
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  constexpr std::array kCodes = {dtype_code::Bool, dtype_code::Int, dtype_code::UInt, dtype_code::Float};
+  const dtype_code code = dtype == DType::BF16 ? dtype_code::Bfloat : kCodes[static_cast<size_t>(info(dtype).kind)];
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * byte_width(dtype)), 1};
+}
+
+std::optional<DType> from_dlpack(nb::dlpack::dtype dtype) {
+  for (size_t i = kDTypes.size(); i-- > 0;) {
+    if (to_dlpack(static_cast<DType>(i)) == dtype) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+/// From the codes of Python's struct module.
+std::optional<DType> from_format(std::string_view format, int64_t bytes) {
+  if (format.find_first_of("@=<") == 0) format.remove_prefix(1);
+  constexpr std::array<std::string_view, 4> kCodes = {"?", "bhilq", "BHILQ", "efd"};  // by NumberKind
+  for (size_t kind = 0; kind < kCodes.size() && format.size() == 1; ++kind) {
+    if (kCodes[kind].find(format[0]) != std::string_view::npos) return dtype_of(static_cast<NumberKind>(kind), bytes);
+  }
+  return std::nullopt;
+}
+
+std::string type_of(nb::handle object) {
+  const std::string name = nb::type_name(object.type()).c_str();
+  return nb::hasattr(object, "dtype") ? fmt::format("{} of {}", name, nb::str(object.attr("dtype")).c_str()) : name;
+}
+
+}  // namespace
+
+/// DLPack 1.2's DLPackExchangeAPI.
+struct ExchangeApi {
+  std::array<uint32_t, 2> version;
+  const void* previous;
+  const void* allocate;
+  const void* take;
+  int (*to_object)(ManagedTensor* tensor, void** object);
+  int (*borrow)(void* object, DLTensor* tensor);
+};
+
+const ExchangeApi* exchange_api_of(nb::handle type) {
+  // The types are kept alive, so that their addresses stay theirs.
+  static std::vector<std::pair<PyObject*, const ExchangeApi*>> known;
+  for (const auto& [seen, api] : known) {
+    if (seen == type.ptr()) return api;
+  }
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  const ExchangeApi* api = nullptr;
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0) {
+    api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    if (api->version[0] != 1 || api->borrow == nullptr) api = nullptr;
+  }
+  constexpr size_t kMaxKnown = 64;
+  if (known.size() < kMaxKnown) known.emplace_back(type.inc_ref().ptr(), api);
+  return api;
+}
+
+bool is_tensor(nb::handle object) {
+  return exchange_api_of(object.type()) != nullptr ||
+         (PyObject_CheckBuffer(object.ptr()) != 0 && PyBytes_Check(object.ptr()) == 0 && PyFloat_Check(object.ptr()) == 0);
+}
+
+BorrowedTensors::BorrowedTensors(size_t capacity) {
+  views_.reserve(capacity);
+  numbers_.reserve(capacity * 2 * kMaxRank);
+}
+
+BorrowedTensors::~BorrowedTensors() {
+  for (Py_buffer& buffer : buffers_) PyBuffer_Release(&buffer);
+}
+
+std::span<const int64_t> BorrowedTensors::keep(const int64_t* values, size_t count, int64_t scale) {
+  if (count > kMaxRank) throw InputError("input {} has {} dimensions, and the limit is {}", views_.size(), count, kMaxRank);
+  if (values == nullptr) return {};
+  for (size_t i = 0; i < count; ++i) numbers_.push_back(values[i] * scale);
+  return std::span(numbers_).last(count);
+}
+
+void BorrowedTensors::add(nb::handle object) {
+  if (const ExchangeApi* api = exchange_api_of(object.type())) return add_tensor(object, *api);
+  if (is_tensor(object)) return add_array(object);
+  const bool is_real = PyFloat_Check(object.ptr()) != 0;
+  int64_t bits = 0;
+  if (is_real) bits = std::bit_cast<int64_t>(nb::cast<double>(object));
+  if (!is_real && (PyLong_Check(object.ptr()) == 0 || !nb::try_cast(object, bits))) {
+    throw InputError("input {} must be a tensor, an array or a 64-bit number, but is {}", views_.size(), type_of(object));
+  }
+  views_.push_back({.data = &numbers_.emplace_back(bits), .dtype = is_real ? DType::F64 : DType::I64, .writable = false});
+}
+
+void BorrowedTensors::add_tensor(nb::handle object, const ExchangeApi& api) {
+  DLTensor tensor;
+  if (api.borrow(object.ptr(), &tensor) != 0) {
+    const nb::python_error reason;
+    throw InputError("input {} is not a dense tensor in memory: {}", views_.size(), nb::str(reason.value()).c_str());
+  }
+  const std::optional<DType> dtype = from_dlpack(tensor.dtype);
+  if (!dtype) throw InputError("input {} is {}, which is not supported", views_.size(), type_of(object));
+  const runtime::TensorView view{static_cast<char*>(tensor.data) + tensor.byte_offset, *dtype, keep(tensor.shape, tensor.ndim, 1),
+                                 keep(tensor.strides, tensor.ndim, byte_width(*dtype))};
+  if (tensor.device.device_type != nb::device::cpu::value || (tensor.data == nullptr && view.count() > 0)) {
+    throw InputError("input {} must be in the CPU's memory", views_.size());
+  }
+  views_.push_back(view);
+  if (api_ == nullptr) api_ = &api;
+}
+
+void BorrowedTensors::add_array(nb::handle object) {
+  buffers_.reserve(views_.capacity());
+  Py_buffer buffer;
+  const bool exported = PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_RECORDS_RO) == 0;
+  if (exported) buffers_.push_back(buffer);
+  PyErr_Clear();
+  const std::optional<DType> dtype = exported ? from_format(buffer.format, buffer.itemsize) : std::nullopt;
+  if (!dtype) throw InputError("input {} is {}, which is not supported", views_.size(), type_of(object));
+  views_.push_back({buffer.buf, *dtype, keep(buffer.shape, buffer.ndim, 1), keep(buffer.strides, buffer.ndim, 1), buffer.readonly == 0});
+}
+
+nb::object to_python(runtime::Tensor tensor, const ExchangeApi* api) {
+  struct Owner {
+    runtime::Tensor tensor;
+    std::array<int64_t, kMaxRank> strides{};
+    ManagedTensor managed{};
+  };
+  auto owner = std::make_unique<Owner>(Owner{std::move(tensor)});
+  std::vector<int64_t>& shape = owner->tensor.shape;
+  const DType dtype = owner->tensor.dtype;
+  std::byte* const data = owner->tensor.bytes.data();
+  if (api == nullptr) {
+    if (dtype == DType::BF16) throw InputError("an output is bfloat16, which NumPy lacks; pass PyTorch tensors");
+    const nb::capsule keeper(owner.release(), [](void* kept) noexcept { delete static_cast<Owner*>(kept); });
+    return nb::ndarray<nb::numpy>(data, shape.size(), reinterpret_cast<const size_t*>(shape.data()), keeper, nullptr, to_dlpack(dtype)).cast();
+  }
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) owner->strides.at(axis) = std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1));
+  ManagedTensor& managed = owner->managed;
+  managed.tensor = {data, {nb::device::cpu::value, 0}, static_cast<int32_t>(shape.size()), to_dlpack(dtype), shape.data(), owner->strides.data(), 0};
+  managed.deleter = [](ManagedTensor* self) { delete static_cast<Owner*>(self->context); };
+  managed.context = owner.release();
+  void* object = nullptr;
+  if (api->to_object(&managed, &object) != 0) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(object));
+}
+
+nb::str to_str(std::string_view text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+}  // namespace supple::python

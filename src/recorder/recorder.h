@@ -1,0 +1,59 @@
+#pragma once
+
+#include "driver/driver.h"
+#include "frontend/aten/call.h"
+
+namespace supple {
+
+/// One run of a PyTorch program on placeholders: its graph, and the branches that it took.
+class Recorder {
+ public:
+  /// A question about sizes that the program asked and no proof could answer.
+  struct Branch {
+    std::string question;
+    bool answer;
+  };
+
+  /// Questions in `forced` get that answer, and others get the example's.
+  explicit Recorder(std::map<std::string, bool> forced) : forced_(std::move(forced)) {}
+
+  /// A dimension whose entry in `symbol_names` is empty is fixed.
+  aten::Tensor add_input(const std::string& name, DType dtype, const std::vector<int64_t>& example,
+                         const std::vector<std::string>& symbol_names);
+  /// A Python number among the arguments, which arrives as a scalar tensor.
+  aten::Number add_number(const std::string& name, aten::Number example);
+  aten::Tensor add_held(DType dtype, const Shape& shape, const Sizes& strides, std::shared_ptr<const Data> data);
+
+  /// All that follow take the user's source line, and put it on errors and checks.
+  aten::Argument call(const std::string& op, const aten::Arguments& arguments, const std::string& line);
+  bool branch(Size condition, const std::string& line);
+  int64_t pin(Size size, const std::string& line);
+  void require(Size condition, const std::string& message, const std::string& line);
+  /// What is known without assuming anything.
+  std::optional<bool> decide(Size condition) const { return graph_.facts().decide(condition); }
+
+  void finish(const std::vector<aten::Argument>& results);
+
+  const Graph& graph() const { return graph_; }
+  std::vector<Branch> branches() const;
+  /// Equal for two finished recordings only if they compute the same, and need the same of their
+  /// sizes apart from the branches.
+  std::string fingerprint() const;
+  /// Drops the check for a branch whose answer makes no difference.
+  void discharge(const std::string& question);
+
+ private:
+  struct TakenBranch : Branch {
+    Size holds;
+    size_t check;  // its position among the graph's
+  };
+  template <class Action>
+  auto at(const std::string& location, Action action);
+
+  Graph graph_;
+  std::map<std::string, bool> forced_;
+  std::vector<TakenBranch> branches_;
+  std::vector<std::pair<Value, aten::Tensor>> inputs_;
+};
+
+}  // namespace supple

@@ -1,0 +1,87 @@
+#include "runtime/module.h"
+
+#include "base/error.h"
+
+namespace supple::runtime {
+
+void Module::add_variant(format::VariantT plan, const std::vector<Bytes>& blobs) {
+  const std::scoped_lock lock(growth_mutex_);
+  if (variant_count() == kMaxVariants) throw InputError("the module already has {} variants, which is the limit", kMaxVariants);
+  const bool shares = variant_count() > 0;
+  if (shares && blob_numbers_.empty()) {
+    for (int32_t i = 0; i < std::ssize(blobs_); ++i) blob_numbers_.emplace(digest(blobs_[i].span()), i);
+  }
+  std::vector<int32_t> numbers;
+  for (const Bytes& blob : blobs) {
+    const auto next = static_cast<int32_t>(blobs_.size());
+    numbers.push_back(shares ? blob_numbers_.emplace(digest(blob.span()), next).first->second : next);
+    // A copy lets go of the block that this blob shares with the dropped ones.
+    if (numbers.back() == next) blobs_.push_back(shares ? Bytes::copy_of(blob.data(), blob.size()) : blob);
+  }
+  plan.code = numbers[plan.code];
+  for (format::Instruction& i : plan.instructions) {
+    if (i.opcode() == format::Opcode::WeightData) i = {i.opcode(), 0, i.a(), numbers[i.b()], 0, 0};
+  }
+  publish(std::move(plan));
+}
+
+void Module::publish(format::VariantT plan) {
+  variants_.at(variant_count()) = std::make_unique<Variant>(std::move(plan), blobs_);
+  variant_count_.fetch_add(1, std::memory_order_release);
+}
+
+std::optional<Refusal> Module::try_run(size_t variant, std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
+                                       const RunOptions& options) const {
+  std::unique_ptr<Workspace> workspace;
+  {
+    const std::scoped_lock lock(workspace_mutex_);
+    if (!idle_workspaces_.empty()) {
+      workspace = std::move(idle_workspaces_.back());
+      idle_workspaces_.pop_back();
+    }
+  }
+  if (!workspace) workspace = std::make_unique<Workspace>();
+  std::optional<Refusal> refusal = this->variant(variant).run(inputs, outputs, *workspace, options);
+  const std::scoped_lock lock(workspace_mutex_);
+  idle_workspaces_.push_back(std::move(workspace));
+  return refusal;
+}
+
+std::vector<Tensor> Module::run(std::span<const TensorView> inputs, const RunOptions& options) const {
+  std::vector<Tensor> outputs;
+  std::vector<Refusal> refusals;
+  for (size_t i = 0; i < variant_count(); ++i) {
+    std::optional<Refusal> refusal = try_run(i, inputs, outputs, options);
+    if (!refusal) return outputs;
+    refusals.push_back(std::move(*refusal));
+  }
+  throw InputError(describe_refusals(refusals));
+}
+
+std::string describe_refusals(const std::vector<Refusal>& refusals) {
+  const Refusal& telling = *std::ranges::max_element(refusals, {}, &Refusal::kind);
+  if (telling.kind != Refusal::Kind::Assumption) return telling.message;
+  return telling.message +
+         ". No variant of this module fits the call. Compile the model again, call it with "
+         "arguments like these, and save it then.";
+}
+
+std::string Module::explain() const {
+  std::string text;
+  for (size_t i = 0; i < variant_count(); ++i) {
+    const format::VariantT& plan = variant(i).plan();
+    text += fmt::format("variant {} for {}: {}\n", i, plan.target, plan.signature);
+    for (const auto& check : plan.checks) {
+      text += fmt::format("  {} {}{}{}\n", check->is_assumption ? "assumes" : "requires", check->condition,
+                          check->location.empty() ? "" : ", from ", check->location);
+    }
+    for (size_t n = 0; n < plan.launches.size(); ++n) text += fmt::format("  kernel {}: {}\n", n, plan.launches[n]->description);
+    text += fmt::format("  memory: {}\n", plan.memory_summary);
+  }
+  const std::scoped_lock lock(growth_mutex_);
+  size_t bytes = 0;
+  for (const Bytes& blob : blobs_) bytes += blob.size();
+  return text + fmt::format("weights and code: {} bytes\n", bytes);
+}
+
+}  // namespace supple::runtime

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <variant>
+
+#include "graph/index_map.h"
+#include "schedule/term.h"
+
+namespace supple {
+
+/// An operand that a tuned loop reads straight from memory, through whatever views precede it.
+struct Operand {
+  Value stored;
+  /// In elements, as an expression of the kernel's loop indices.
+  Size offset;
+};
+
+/// One spatial axis of a convolution.
+struct WindowAxis {
+  int64_t taps;
+  Size dilation, step;
+  Size first;   // the coordinate of the first tap, from the loop indices; negative in the padding
+  Size extent;  // of the input
+  Size stride;  // of the input, in elements
+  bool padded;
+};
+
+/// A plain loop nest: the term is all there is.
+struct Map {};
+
+/// A matrix product or a convolution on packed weights. The loops are (batch, row, column). The
+/// groups of a convolution are its batch, and its columns run through all groups.
+struct Product {
+  Operand input;  // at the first tap and the first channel
+  Size depth, depth_stride;
+  std::vector<WindowAxis> window;
+  Value panels;
+  Size panel_count;  // of one batch, like `columns`
+  int64_t panel_width;
+  Size columns;
+  bool grouped;
+};
+
+/// A convolution of each channel by itself. The loops are the result's axes.
+struct Depthwise {
+  Operand input;  // at the first tap
+  std::vector<WindowAxis> window;
+  Value weights;
+};
+
+/// The loops are (batch, query, head, feature).
+struct Attention {
+  Size key;  // an index over the keys
+  Operand q, k, v;  // at feature 0
+  Size depth;
+  const Term *scale, *bias;
+  NanRows nan_rows;
+};
+
+/// A fused group of nodes: for all `loops`, element `offset` of `result` is `term`.
+struct Kernel {
+  Value result;
+  /// The contraction inside it, if it has one.
+  Value anchor;
+  Sizes loops;
+  Index index;  // of the result's element
+  Size offset;
+  std::variant<Map, Product, Depthwise, Attention> form;
+  const Term* term = nullptr;
+  Terms terms;
+  IndexNames names;
+  /// The nodes that it computes, and the stored values that it reads.
+  Values fused, reads;
+};
+
+}  // namespace supple
