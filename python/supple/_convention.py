@@ -42,7 +42,9 @@ class Convention:
         if given.keys() != self.arguments.keys():
             return None
         leaves: dict[str, Any] = {}
-        same = all(describe(name, given[name], leaves) == spec for name, spec in self.arguments.items())
+        same = all(
+            describe(name, given[name], leaves) == spec for name, spec in self.arguments.items()
+        )
         return list(leaves.values()) if same else None
 
     def describe_mismatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
@@ -96,4 +98,6 @@ def _in_words(spec: Spec) -> str:
     if len(spec) == 1:
         return {"tensor": "a tensor or an array", "int": "an int", "float": "a float"}[spec[0]]
     parts = ", ".join(_in_words(child) for _, child in spec[2][:4])
-    return f"a {spec[1].partition(':')[2]} of {len(spec[2])} ({parts}{', ...' * (len(spec[2]) > 4)})"
+    return (
+        f"a {spec[1].partition(':')[2]} of {len(spec[2])} ({parts}{', ...' * (len(spec[2]) > 4)})"
+    )

@@ -19,7 +19,9 @@ class Source(Protocol):
     takes_new_structures: bool
     """Whether arguments of another structure, such as a None for a tensor, may get a variant."""
 
-    def add_variant(self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
+    def add_variant(
+        self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None: ...
 
 
 class Module:
@@ -60,7 +62,9 @@ class Module:
         self._native.save(Path(path))
 
     def __repr__(self) -> str:
-        return f"<supple.Module {self.signature if self._conventions else 'awaiting its first call'}>"
+        return (
+            f"<supple.Module {self.signature if self._conventions else 'awaiting its first call'}>"
+        )
 
     def _require_compiled(self) -> None:
         if not self._conventions:
@@ -99,7 +103,9 @@ class Module:
                 refusals.append(outputs)
             variant += 1
 
-    def _compile_for_call(self, args: tuple[Any, ...], kwargs: dict[str, Any], refusals: list[_core.Refusal]) -> None:
+    def _compile_for_call(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], refusals: list[_core.Refusal]
+    ) -> None:
         """Adds a variant that takes a call which the others refused, or raises the reason."""
         if not self._conventions:
             return self._compile_variant(args, kwargs)

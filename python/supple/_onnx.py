@@ -18,7 +18,9 @@ class OnnxSource:
         self._content = b"" if isinstance(model, Path) else model
         self._stamp = self._file_stamp()
 
-    def add_variant(self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def add_variant(
+        self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
         if self._file_stamp() != self._stamp:
             raise CompileError(f"{self._path} has changed since it was compiled")
         native.add_onnx(self._path, self._content, native.variant_count() == 0)

@@ -23,7 +23,11 @@ def flatten(value: Any, path: str, leaf: Callable[[str, Any], Spec | None], dept
         return spec
     if value is None or isinstance(value, (bool, int, float, str)):
         # Text compares equal to itself where NaN would not, and tells 1 from True.
-        return ["constant", type(value).__name__, repr(value) if isinstance(value, float) else value]
+        return [
+            "constant",
+            type(value).__name__,
+            repr(value) if isinstance(value, float) else value,
+        ]
     if depth == MAX_DEPTH:
         raise TypeError(f"{path} is nested more than {MAX_DEPTH} deep")
 
@@ -39,7 +43,11 @@ def flatten(value: Any, path: str, leaf: Callable[[str, Any], Spec | None], dept
         raise TypeError(f"{path} is a {type(value).__name__}, which is not supported")
     name = f"{type(value).__module__}:{type(value).__qualname__}"
     _classes[name] = type(value)
-    return [kind, name, [[key, flatten(item, f"{path}.{key}", leaf, depth + 1)] for key, item in items]]
+    return [
+        kind,
+        name,
+        [[key, flatten(item, f"{path}.{key}", leaf, depth + 1)] for key, item in items],
+    ]
 
 
 def unflatten(spec: Spec, leaves: Iterator[Any]) -> Any:

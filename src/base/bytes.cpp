@@ -16,7 +16,9 @@ Digest digest(std::span<const std::byte> bytes) {
 }
 
 Bytes::Bytes(std::shared_ptr<const void> owner, const void* data, size_t size)
-    : owner_(std::move(owner)), data_(static_cast<std::byte*>(const_cast<void*>(data))), size_(size) {}
+    : owner_(std::move(owner)),
+      data_(static_cast<std::byte*>(const_cast<void*>(data))),
+      size_(size) {}
 
 Bytes Bytes::allocate(size_t size) {
   constexpr size_t kHugePage = size_t{2} << 20;

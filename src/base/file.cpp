@@ -53,7 +53,8 @@ Bytes read_file(const std::filesystem::path& path) {
   for (size_t done = 0; done < content.size();) {
     const ssize_t count = read(file.get(), content.data() + done, content.size() - done);
     if (count == 0) return content.slice(0, done);
-    if (count < 0 && errno != EINTR) throw Error("cannot read {}: {}", path.string(), system_reason());
+    if (count < 0 && errno != EINTR)
+      throw Error("cannot read {}: {}", path.string(), system_reason());
     if (count > 0) done += count;
   }
   return content;

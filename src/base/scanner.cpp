@@ -39,7 +39,9 @@ bool Scanner::at_end() {
 }
 
 bool Scanner::peek(char letter) { return !at_end() && text_[position_] == letter; }
-bool Scanner::peek_digit() { return !at_end() && text_[position_] >= '0' && text_[position_] <= '9'; }
+bool Scanner::peek_digit() {
+  return !at_end() && text_[position_] >= '0' && text_[position_] <= '9';
+}
 
 bool Scanner::accept(std::string_view token) {
   skip_space();
@@ -66,13 +68,15 @@ std::string_view Scanner::take(Predicate belongs, std::string_view expected) {
 std::string_view Scanner::word() { return take(is_word, "a name"); }
 
 std::string_view Scanner::number() {
-  return take([](char letter) { return is_word(letter) || letter == '-' || letter == '+'; }, "a number");
+  return take([](char letter) { return is_word(letter) || letter == '-' || letter == '+'; },
+              "a number");
 }
 
 int64_t Scanner::integer() {
   skip_space();
   int64_t value = 0;
-  const auto [end, status] = std::from_chars(text_.data() + position_, text_.data() + text_.size(), value);
+  const auto [end, status] =
+      std::from_chars(text_.data() + position_, text_.data() + text_.size(), value);
   if (status != std::errc()) fail("expected a 64-bit integer");
   position_ = end - text_.data();
   return value;

@@ -41,8 +41,10 @@ inline std::optional<int64_t> apply(SizeOp op, int64_t a, int64_t b = 0, int64_t
   const auto bits = [](double value) { return std::bit_cast<int64_t>(value); };
   int64_t result = 0;
   switch (op) {
-    case SizeOp::Add: return __builtin_add_overflow(a, b, &result) ? std::nullopt : std::optional(result);
-    case SizeOp::Mul: return __builtin_mul_overflow(a, b, &result) ? std::nullopt : std::optional(result);
+    case SizeOp::Add:
+      return __builtin_add_overflow(a, b, &result) ? std::nullopt : std::optional(result);
+    case SizeOp::Mul:
+      return __builtin_mul_overflow(a, b, &result) ? std::nullopt : std::optional(result);
     case SizeOp::FloorDiv:
       if (b == 0) return 0;
       if (b == -1) return a == INT64_MIN ? std::nullopt : std::optional(-a);

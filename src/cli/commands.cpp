@@ -14,13 +14,16 @@ using runtime::Tensor;
 
 std::string extension_of(const std::string& path) {
   std::string extension = std::filesystem::path(path).extension().string();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (char& letter : extension)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return extension;
 }
 
 CompileOptions options_of(const Request& request) {
   const auto printer = [](std::string_view when) {
-    return [when](std::string_view pass, const Graph& graph) { fmt::print(stderr, "# IR {} {}\n{}\n", when, pass, to_text(graph)); };
+    return [when](std::string_view pass, const Graph& graph) {
+      fmt::print(stderr, "# IR {} {}\n{}\n", when, pass, to_text(graph));
+    };
   };
   CompileOptions options{.target = request.target};
   if (request.threads > 0) options.threads = request.threads;
@@ -32,7 +35,8 @@ CompileOptions options_of(const Request& request) {
 std::unique_ptr<Graph> read_graph(const std::string& path) {
   const Bytes bytes = read_file(path);
   const std::string extension = extension_of(path);
-  if (extension == ".pt2") throw CompileError("{} needs PyTorch: compile it with supple.compile in Python", path);
+  if (extension == ".pt2")
+    throw CompileError("{} needs PyTorch: compile it with supple.compile in Python", path);
   return extension == ".ir" ? parse_graph(bytes.text(), path) : onnx::import_model(bytes, {path});
 }
 
@@ -45,12 +49,15 @@ std::unique_ptr<Module> compile_model(const Request& request) {
 
 std::unique_ptr<Module> open_module(const Request& request) {
   const std::string extension = extension_of(request.model);
-  return extension == ".onnx" || extension == ".ir" || extension == ".pt2" ? compile_model(request) : Module::load(request.model);
+  return extension == ".onnx" || extension == ".ir" || extension == ".pt2"
+             ? compile_model(request)
+             : Module::load(request.model);
 }
 
 /// A module, and the inputs to call it with.
 struct Session {
-  explicit Session(const Request& request) : module(open_module(request)), options{options_of(request).threads} {
+  explicit Session(const Request& request)
+      : module(open_module(request)), options{options_of(request).threads} {
     for (const std::string& path : request.inputs) inputs.push_back(read_npy(path));
     for (const Tensor& input : inputs) views.push_back(input.view());
   }
@@ -62,7 +69,9 @@ struct Session {
   std::vector<runtime::TensorView> views;
 };
 
-double milliseconds(std::chrono::nanoseconds time) { return std::chrono::duration<double, std::milli>(time).count(); }
+double milliseconds(std::chrono::nanoseconds time) {
+  return std::chrono::duration<double, std::milli>(time).count();
+}
 
 /// Times every launch of the variant that takes the call.
 void print_profile(Session& session, size_t calls) {
@@ -71,9 +80,11 @@ void print_profile(Session& session, size_t calls) {
     if (session.module->try_run(variant, session.views, outputs, session.options)) continue;
     std::vector<std::chrono::nanoseconds> times;
     session.options.launch_times = &times;
-    for (size_t i = 0; i < calls; ++i) session.module->try_run(variant, session.views, outputs, session.options);
+    for (size_t i = 0; i < calls; ++i)
+      session.module->try_run(variant, session.views, outputs, session.options);
     for (size_t i = 0; i < times.size(); ++i) {
-      fmt::print("{:10.4f} ms  {}\n", milliseconds(times[i]) / static_cast<double>(calls), session.module->variant(variant).plan().launches[i]->description);
+      fmt::print("{:10.4f} ms  {}\n", milliseconds(times[i]) / static_cast<double>(calls),
+                 session.module->variant(variant).plan().launches[i]->description);
     }
     return;
   }
@@ -82,20 +93,27 @@ void print_profile(Session& session, size_t calls) {
 }  // namespace
 
 void compile_command(const Request& request) {
-  const std::string path = request.outputs.empty() ? std::filesystem::path(request.model).replace_extension(".supple").string() : request.outputs[0];
-  if (std::error_code missing; std::filesystem::equivalent(path, request.model, missing)) throw Error("{} is the model itself; choose another output", path);
+  const std::string path =
+      request.outputs.empty()
+          ? std::filesystem::path(request.model).replace_extension(".supple").string()
+          : request.outputs[0];
+  if (std::error_code missing; std::filesystem::equivalent(path, request.model, missing))
+    throw Error("{} is the model itself; choose another output", path);
   compile_model(request)->save(path);
 }
 
 void run_command(const Request& request) {
   const std::vector<Tensor> results = Session(request).run();
   if (request.outputs.size() > results.size()) {
-    throw InputError("the module has {} outputs, but {} files were named for them", results.size(), request.outputs.size());
+    throw InputError("the module has {} outputs, but {} files were named for them", results.size(),
+                     request.outputs.size());
   }
   for (size_t i = 0; i < results.size(); ++i) {
     if (i < request.outputs.size()) write_npy(request.outputs[i], results[i]);
-    fmt::print("output {}: {}[{}] {}\n", i, name(results[i].dtype), fmt::join(results[i].shape, ", "),
-               i < request.outputs.size() ? "written to " + request.outputs[i] : "(name a file with --output to keep it)");
+    fmt::print("output {}: {}[{}] {}\n", i, name(results[i].dtype),
+               fmt::join(results[i].shape, ", "),
+               i < request.outputs.size() ? "written to " + request.outputs[i]
+                                          : "(name a file with --output to keep it)");
   }
 }
 
@@ -104,15 +122,17 @@ void bench_command(const Request& request) {
   Session session(request);
   std::vector<double> times;
   constexpr size_t kLeastCalls = 4, kMostCalls = 1'000'000;
-  for (double total = 0; times.size() < kLeastCalls || (total < request.seconds * 1000 && times.size() < kMostCalls); total += times.back()) {
+  for (double total = 0;
+       times.size() < kLeastCalls || (total < request.seconds * 1000 && times.size() < kMostCalls);
+       total += times.back()) {
     const Clock::time_point start = Clock::now();
     session.run();
     times.push_back(milliseconds(Clock::now() - start));
   }
   const double first = times.front();
   std::ranges::sort(times);
-  fmt::print("{} calls on {} threads: median {:.4f} ms, fastest {:.4f} ms, first {:.4f} ms\n", times.size(),
-             session.options.threads, times[times.size() / 2], times.front(), first);
+  fmt::print("{} calls on {} threads: median {:.4f} ms, fastest {:.4f} ms, first {:.4f} ms\n",
+             times.size(), session.options.threads, times[times.size() / 2], times.front(), first);
   if (request.profile) print_profile(session, times.size());
 }
 
@@ -122,7 +142,8 @@ void opt_command(const Request& request) {
   CompileOptions options = options_of(request);
   options.verify = true;
   const bool all = request.passes == std::vector<std::string>{"all"};
-  const std::unique_ptr<Graph> graph = run_passes(*read_graph(request.model), all ? default_pipeline() : request.passes, options);
+  const std::unique_ptr<Graph> graph =
+      run_passes(*read_graph(request.model), all ? default_pipeline() : request.passes, options);
   if (request.outputs.empty()) return fmt::print("{}", to_text(*graph));
   const std::string text = to_text(*graph, Detail::Complete);
   write_file_atomically(request.outputs[0], {std::as_bytes(std::span(text))});

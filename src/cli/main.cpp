@@ -12,32 +12,41 @@ using namespace supple::cli;
 constexpr int kRefused = 1, kWrongUsage = 2;
 
 void declare_commands(CLI::App& app, Request& request) {
-  const auto command = [&](const char* name, const char* summary, const char* model, void (*action)(const Request&)) {
-    CLI::App* sub = app.add_subcommand(name, summary)->callback([&request, action] { action(request); });
+  const auto command = [&](const char* name, const char* summary, const char* model,
+                           void (*action)(const Request&)) {
+    CLI::App* sub =
+        app.add_subcommand(name, summary)->callback([&request, action] { action(request); });
     sub->add_option("model", request.model, model)->required();
     sub->add_option("--target", request.target, "cpu (this machine's best), avx512, avx2 or neon");
-    sub->add_option("--threads", request.threads, "by default, all cores")->check(CLI::Range(1, runtime::kMaxThreads));
-    sub->add_flag("--print-ir-before-all", request.print_before, "print the graph to stderr before each pass");
-    sub->add_flag("--print-ir-after-all", request.print_after, "print the graph to stderr after each pass");
+    sub->add_option("--threads", request.threads, "by default, all cores")
+        ->check(CLI::Range(1, runtime::kMaxThreads));
+    sub->add_flag("--print-ir-before-all", request.print_before,
+                  "print the graph to stderr before each pass");
+    sub->add_flag("--print-ir-after-all", request.print_after,
+                  "print the graph to stderr after each pass");
     return sub;
   };
-  const auto list = [](CLI::App* sub, const char* name, std::vector<std::string>& into, const std::string& summary) {
+  const auto list = [](CLI::App* sub, const char* name, std::vector<std::string>& into,
+                       const std::string& summary) {
     return sub->add_option(name, into, summary)->allow_extra_args(false);
   };
   const char* const source = "an .onnx file, or IR text in an .ir file";
   const char* const module = "a .supple module, or a model to compile first";
   const char* const inputs = "a .npy file; give one for each input, in order";
 
-  list(command("compile", "Compile a model into a module", source, compile_command), "-o,--output", request.outputs,
-       "by default, the model's path with .supple")->expected(1);
+  list(command("compile", "Compile a model into a module", source, compile_command), "-o,--output",
+       request.outputs, "by default, the model's path with .supple")
+      ->expected(1);
 
   CLI::App* run = command("run", "Call a module once", module, run_command);
   list(run, "-i,--input", request.inputs, inputs);
-  list(run, "-o,--output", request.outputs, "a .npy file to write; give one for each output, in order");
+  list(run, "-o,--output", request.outputs,
+       "a .npy file to write; give one for each output, in order");
 
   CLI::App* bench = command("bench", "Time repeated calls", module, bench_command);
   list(bench, "-i,--input", request.inputs, inputs);
-  bench->add_option("--seconds", request.seconds, "how long to keep calling")->check(CLI::PositiveNumber);
+  bench->add_option("--seconds", request.seconds, "how long to keep calling")
+      ->check(CLI::PositiveNumber);
   bench->add_flag("--profile", request.profile, "also time each kernel");
 
   command("inspect", "Show a module's signature, checks and kernels", module, inspect_command);
@@ -49,7 +58,9 @@ void declare_commands(CLI::App& app, Request& request) {
     names.emplace_back(pass.name);
     summary += fmt::format("\n{}: {}", pass.name, pass.summary);
   }
-  list(opt, "-p,--pass", request.passes, summary)->delimiter(',')->check(CLI::IsMember(names).description(""));
+  list(opt, "-p,--pass", request.passes, summary)
+      ->delimiter(',')
+      ->check(CLI::IsMember(names).description(""));
   list(opt, "-o,--output", request.outputs, "write here, with every constant in full")->expected(1);
 }
 

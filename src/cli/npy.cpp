@@ -29,7 +29,8 @@ void parse_type(Scanner& scanner, Header& header) {
   header.big_endian = scanner.accept(">");
   for (const std::string_view order : {"<", "|", "="}) scanner.accept(order);
   const std::string_view code = scanner.word();
-  if (const size_t kind = kKindLetters.find(code[0]); kind != std::string_view::npos && code.size() == 2) {
+  if (const size_t kind = kKindLetters.find(code[0]);
+      kind != std::string_view::npos && code.size() == 2) {
     header.dtype = dtype_of(static_cast<NumberKind>(kind), code[1] - '0');
   }
   if (!header.dtype) throw Error("its element type '{}' is not supported", code);
@@ -64,24 +65,31 @@ Header parse_header(std::string_view text) {
 
 runtime::Tensor parse_npy(const Bytes& file) {
   constexpr size_t kLengthAt = 8;
-  if (!file.text().starts_with(kMagic) || file.size() < kLengthAt + sizeof(uint32_t)) throw Error("it is not a .npy file");
-  const size_t length_bytes = file.text()[kMagic.size()] == 1 ? 2 : 4, text_at = kLengthAt + length_bytes;
+  if (!file.text().starts_with(kMagic) || file.size() < kLengthAt + sizeof(uint32_t))
+    throw Error("it is not a .npy file");
+  const size_t length_bytes = file.text()[kMagic.size()] == 1 ? 2 : 4,
+               text_at = kLengthAt + length_bytes;
   size_t length = 0;
   std::memcpy(&length, file.data() + kLengthAt, length_bytes);
   if (length > file.size() - text_at) throw Error("it is truncated in its header");
   const Header header = parse_header(file.text().substr(text_at, length));
   if (!header.dtype || !header.shape) throw Error("its header lacks the type or the shape");
-  if (header.shape->size() > kMaxRank) throw Error("it has {} dimensions, and the limit is {}", header.shape->size(), kMaxRank);
+  if (header.shape->size() > kMaxRank)
+    throw Error("it has {} dimensions, and the limit is {}", header.shape->size(), kMaxRank);
 
   runtime::Tensor tensor{*header.dtype, *header.shape, {}};
-  const size_t size = runtime::byte_size(tensor.dtype, tensor.shape), available = file.size() - text_at - length;
-  if (size > available) throw Error("it is truncated, with {} of {} bytes of data", available, size);
+  const size_t size = runtime::byte_size(tensor.dtype, tensor.shape),
+               available = file.size() - text_at - length;
+  if (size > available)
+    throw Error("it is truncated, with {} of {} bytes of data", available, size);
   tensor.bytes = file.slice(text_at + length, size);
   const int64_t width = byte_width(tensor.dtype);
-  for (size_t at = 0; header.big_endian && at < size; at += width) std::ranges::reverse(tensor.bytes.span().subspan(at, width));
+  for (size_t at = 0; header.big_endian && at < size; at += width)
+    std::ranges::reverse(tensor.bytes.span().subspan(at, width));
   if (header.fortran_order && size > 0) {
     std::vector<int64_t> strides;
-    for (int64_t stride = width; const int64_t extent : tensor.shape) strides.push_back(std::exchange(stride, stride * extent));
+    for (int64_t stride = width; const int64_t extent : tensor.shape)
+      strides.push_back(std::exchange(stride, stride * extent));
     tensor.bytes = runtime::pack({tensor.bytes.data(), tensor.dtype, tensor.shape, strides});
   }
   return tensor;
@@ -99,14 +107,18 @@ runtime::Tensor read_npy(const std::filesystem::path& path) {
 }
 
 void write_npy(const std::filesystem::path& path, const runtime::Tensor& tensor) {
-  if (tensor.dtype == DType::BF16) throw Error("cannot write {}: NumPy has no bfloat16", path.string());
+  if (tensor.dtype == DType::BF16)
+    throw Error("cannot write {}: NumPy has no bfloat16", path.string());
   std::string text = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{})}}",
-                                 kKindLetters[static_cast<size_t>(info(tensor.dtype).kind)], byte_width(tensor.dtype),
-                                 fmt::join(tensor.shape, ", "), tensor.shape.size() == 1 ? "," : "");
+                                 kKindLetters[static_cast<size_t>(info(tensor.dtype).kind)],
+                                 byte_width(tensor.dtype), fmt::join(tensor.shape, ", "),
+                                 tensor.shape.size() == 1 ? "," : "");
   constexpr size_t kPrefix = 10;
   text.resize(align_up(kPrefix + text.size() + 1) - kPrefix - 1, ' ');
   text += '\n';
-  const std::string header = std::string(kMagic) + '\1' + '\0' + static_cast<char>(text.size() & 0xff) + static_cast<char>(text.size() >> 8) + text;
+  const std::string header = std::string(kMagic) + '\1' + '\0' +
+                             static_cast<char>(text.size() & 0xff) +
+                             static_cast<char>(text.size() >> 8) + text;
   write_file_atomically(path, {std::as_bytes(std::span(header)), tensor.bytes.span()});
 }
 

@@ -15,11 +15,20 @@ namespace {
 class AttentionEmitter {
  public:
   AttentionEmitter(Frame& frame, const Attention& form)
-      : frame_(frame), b_(frame.b), form_(form), query_(frame.kernel.loops[1]), feature_(frame.kernel.loops[3]),
-        lanes_(frame.target.lanes), key_vectors_(2),
-        value_vectors_(feature_.extent().is_constant() ? frame.target.tile_vectors(feature_.extent().value()) : frame.target.wide_tile_vectors()),
-        key_width_(key_vectors_ * lanes_), value_width_(value_vectors_ * lanes_),
-        padded_keys_(ceil_div(form.key.extent(), key_width_) * key_width_), padded_depth_(ceil_div(form.depth, lanes_) * lanes_),
+      : frame_(frame),
+        b_(frame.b),
+        form_(form),
+        query_(frame.kernel.loops[1]),
+        feature_(frame.kernel.loops[3]),
+        lanes_(frame.target.lanes),
+        key_vectors_(2),
+        value_vectors_(feature_.extent().is_constant()
+                           ? frame.target.tile_vectors(feature_.extent().value())
+                           : frame.target.wide_tile_vectors()),
+        key_width_(key_vectors_ * lanes_),
+        value_width_(value_vectors_ * lanes_),
+        padded_keys_(ceil_div(form.key.extent(), key_width_) * key_width_),
+        padded_depth_(ceil_div(form.depth, lanes_) * lanes_),
         value_panels_(ceil_div(feature_.extent(), value_width_)) {}
 
   void emit() {
@@ -32,20 +41,25 @@ class AttentionEmitter {
 
     const Variable packed_head(b_.integer(-1));
     const Size heads = loops[0].extent() * loops[2].extent();
-    const Size work = floor_div(heads * (query_.extent() + 8) * padded_keys_ * (form_.depth + feature_.extent() + 40), 2 * lanes_);
-    frame_.for_each_task({loops[0].extent(), loops[2].extent(), ceil_div(query_.extent(), kBlock)}, work, [&](std::span<const Reg> task) {
-      const Scope scope = Scope(frame_).with(loops[0], task[0]).with(loops[2], task[1]);
-      const Reg head = task[0] * frame_.size(loops[2].extent()) + task[1];
-      b_.branch(~(packed_head.get() == head), [&] {
-        pack_keys(scope);
-        pack_values(scope);
-        packed_head.set(head);
-      });
-      const Reg first = task[2] * kBlock, count = min(frame_.size(query_.extent()) - first, kBlock);
-      score(scope, first, count);
-      b_.loop(count, [&](Reg i) { weigh(scope.with(query_, first + i), i); });
-      mix(scope, first, count);
-    });
+    const Size work = floor_div(
+        heads * (query_.extent() + 8) * padded_keys_ * (form_.depth + feature_.extent() + 40),
+        2 * lanes_);
+    frame_.for_each_task({loops[0].extent(), loops[2].extent(), ceil_div(query_.extent(), kBlock)},
+                         work, [&](std::span<const Reg> task) {
+                           const Scope scope =
+                               Scope(frame_).with(loops[0], task[0]).with(loops[2], task[1]);
+                           const Reg head = task[0] * frame_.size(loops[2].extent()) + task[1];
+                           b_.branch(~(packed_head.get() == head), [&] {
+                             pack_keys(scope);
+                             pack_values(scope);
+                             packed_head.set(head);
+                           });
+                           const Reg first = task[2] * kBlock,
+                                     count = min(frame_.size(query_.extent()) - first, kBlock);
+                           score(scope, first, count);
+                           b_.loop(count, [&](Reg i) { weigh(scope.with(query_, first + i), i); });
+                           mix(scope, first, count);
+                         });
   }
 
  private:
@@ -54,10 +68,13 @@ class AttentionEmitter {
   Reg key_count() { return frame_.size(form_.key.extent()); }
   Pointer score_row(Reg i) { return scores_ + i * frame_.size(padded_keys_); }
 
-  Pointer row_of(const Operand& operand, Scope scope) { return frame_.buffer(operand.stored) + scope.size(operand.offset); }
+  Pointer row_of(const Operand& operand, Scope scope) {
+    return frame_.buffer(operand.stored) + scope.size(operand.offset);
+  }
 
   Lanes lanes_within(Size extent, Reg at, int64_t multiple) {
-    return mod(extent, multiple) == 0 ? frame_.all_lanes() : frame_.first_lanes(frame_.size(extent) - at);
+    return mod(extent, multiple) == 0 ? frame_.all_lanes()
+                                      : frame_.first_lanes(frame_.size(extent) - at);
   }
 
   /// [key, depth] -> [panel, depth, key]. Lanes past the last key repeat it, and are never used.
@@ -70,7 +87,8 @@ class AttentionEmitter {
         const Lanes lanes = lanes_within(form_.depth, d, lanes_);
         std::vector<Reg> block;
         for (int64_t i = 0; i < lanes_; ++i) {
-          block.push_back(b_.load(row_of(form_.k, scope.with(form_.key, min(key + i, key_count() - 1))) + d, lanes));
+          block.push_back(b_.load(
+              row_of(form_.k, scope.with(form_.key, min(key + i, key_count() - 1))) + d, lanes));
         }
         block = kernel::transpose(block);
         for (int64_t i = 0; i < lanes_; ++i) b_.store(panel + (d + i) * key_width_, block[i]);
@@ -82,7 +100,8 @@ class AttentionEmitter {
   void pack_values(const Scope& scope) {
     b_.loop(frame_.size(value_panels_), [&](Reg panel) {
       b_.loop(key_count(), [&](Reg key) {
-        const Pointer from = row_of(form_.v, scope.with(form_.key, key)), to = values_ + (panel * key_count() + key) * value_width_;
+        const Pointer from = row_of(form_.v, scope.with(form_.key, key)),
+                      to = values_ + (panel * key_count() + key) * value_width_;
         for (int64_t j = 0; j < value_width_; j += lanes_) {
           const Reg at = panel * value_width_ + j;
           b_.store(to + j, b_.load(from + at, lanes_within(feature_.extent(), at, value_width_)));
@@ -97,11 +116,16 @@ class AttentionEmitter {
   }
 
   void score(const Scope& scope, Reg first, Reg count) {
-    b_.loop(count, [&](Reg i) { b_.store(table_ + i, row_of(form_.q, scope.with(query_, first + i)).address()); });
+    b_.loop(count, [&](Reg i) {
+      b_.store(table_ + i, row_of(form_.q, scope.with(query_, first + i)).address());
+    });
     b_.loop(b_.integer(0), key_count(), key_width_, [&](Reg key) {
       for_each_tile(key_vectors_, count, [&](Reg start, Reg rows) {
-        frame_.tiles.call(key_vectors_, {.rows = rows, .table = table_ + start, .depth = frame_.size(form_.depth),
-                                         .panel = keys_ + key * frame_.size(padded_depth_), .sums = score_row(start) + key,
+        frame_.tiles.call(key_vectors_, {.rows = rows,
+                                         .table = table_ + start,
+                                         .depth = frame_.size(form_.depth),
+                                         .panel = keys_ + key * frame_.size(padded_depth_),
+                                         .sums = score_row(start) + key,
                                          .sums_stride = frame_.size(padded_keys_)});
       });
     });
@@ -110,16 +134,22 @@ class AttentionEmitter {
   /// Turns one row of scores into weights, and notes what will normalise them.
   void weigh(Scope scope, Reg i) {
     const Pointer row = score_row(i);
-    const Reg scale = scope.term(form_.scale), lowest = b_.real(-std::numeric_limits<double>::infinity());
-    const Variable largest(b_.splat(lowest, frame_.target.lanes)), total(b_.splat(b_.real(0), frame_.target.lanes));
-    frame_.for_each_vector(b_.integer(0), key_count(), frame_.is_whole_vectors(form_.key.extent()), [&](Reg key, Lanes lanes) {
-      Reg value = b_.load(row + key, frame_.all_lanes()) * scale;
-      if (form_.bias != nullptr) value = value + scope.with_lanes(form_.key, key, lanes).term(form_.bias);
-      if (lanes.mask) value = select(lanes.mask, value, lowest);
-      b_.store(row + key, value);
-      // A NaN is passed over here, and reaches the total through its own exponential.
-      largest.set(max(value, largest.get()));
-    });
+    const Reg scale = scope.term(form_.scale),
+              lowest = b_.real(-std::numeric_limits<double>::infinity());
+    const Variable largest(b_.splat(lowest, frame_.target.lanes)),
+        total(b_.splat(b_.real(0), frame_.target.lanes));
+    frame_.for_each_vector(b_.integer(0), key_count(), frame_.is_whole_vectors(form_.key.extent()),
+                           [&](Reg key, Lanes lanes) {
+                             Reg value = b_.load(row + key, frame_.all_lanes()) * scale;
+                             if (form_.bias != nullptr)
+                               value =
+                                   value + scope.with_lanes(form_.key, key, lanes).term(form_.bias);
+                             if (lanes.mask) value = select(lanes.mask, value, lowest);
+                             b_.store(row + key, value);
+                             // A NaN is passed over here, and reaches the total through its own
+                             // exponential.
+                             largest.set(max(value, largest.get()));
+                           });
     Reg shift = kernel::combine_lanes(Op::Max, largest.get());
     shift = select(shift == lowest, b_.real(0), shift);
     b_.loop(b_.integer(0), key_count(), lanes_, [&](Reg key) {
@@ -134,7 +164,8 @@ class AttentionEmitter {
     if (form_.nan_rows == NanRows::Zero) {
       zeroed = zeroed | ~(sum == sum);
       b_.branch(~(sum == sum), [&] {
-        b_.loop(b_.integer(0), key_count(), lanes_, [&](Reg key) { b_.store(row + key, b_.real(0), frame_.all_lanes()); });
+        b_.loop(b_.integer(0), key_count(), lanes_,
+                [&](Reg key) { b_.store(row + key, b_.real(0), frame_.all_lanes()); });
       });
     }
     b_.store(factors_ + i, select(zeroed, b_.real(0), b_.real(1) / sum));
@@ -142,19 +173,31 @@ class AttentionEmitter {
   }
 
   void mix(const Scope& scope, Reg first, Reg count) {
-    const Pointer sums = b_.stack(DType::F32, frame_.target.tile_rows(value_vectors_) * value_width_);
+    const Pointer sums =
+        b_.stack(DType::F32, frame_.target.tile_rows(value_vectors_) * value_width_);
     b_.loop(frame_.size(value_panels_), [&](Reg panel) {
       const Reg column = panel * value_width_;
-      const Reg columns = mod(feature_.extent(), value_width_) == 0 ? b_.integer(value_width_) : min(frame_.size(feature_.extent()) - column, value_width_);
+      const Reg columns = mod(feature_.extent(), value_width_) == 0
+                              ? b_.integer(value_width_)
+                              : min(frame_.size(feature_.extent()) - column, value_width_);
       for_each_tile(value_vectors_, count, [&](Reg start, Reg rows) {
-        frame_.tiles.call(value_vectors_, {.rows = rows, .table = table_ + start, .depth = key_count(), .panel = values_ + column * key_count(),
-                                           .sums = sums, .sums_stride = b_.integer(value_width_)});
+        frame_.tiles.call(value_vectors_, {.rows = rows,
+                                           .table = table_ + start,
+                                           .depth = key_count(),
+                                           .panel = values_ + column * key_count(),
+                                           .sums = sums,
+                                           .sums_stride = b_.integer(value_width_)});
         b_.loop(rows, [&](Reg i) {
           const Reg factor = b_.load(factors_ + start + i);
-          frame_.for_each_vector(b_.integer(0), columns, frame_.is_whole_vectors(feature_.extent()), [&](Reg j, Lanes lanes) {
-            const Reg value = b_.load(sums + i * value_width_ + j, frame_.all_lanes()) * factor;
-            scope.with(query_, first + start + i).with_lanes(feature_, column + j, lanes).with_accumulator(value).store_result();
-          });
+          frame_.for_each_vector(
+              b_.integer(0), columns, frame_.is_whole_vectors(feature_.extent()),
+              [&](Reg j, Lanes lanes) {
+                const Reg value = b_.load(sums + i * value_width_ + j, frame_.all_lanes()) * factor;
+                scope.with(query_, first + start + i)
+                    .with_lanes(feature_, column + j, lanes)
+                    .with_accumulator(value)
+                    .store_result();
+              });
         });
       });
     });

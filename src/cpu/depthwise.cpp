@@ -8,8 +8,14 @@ namespace {
 class DepthwiseEmitter {
  public:
   DepthwiseEmitter(Frame& frame, const Depthwise& form)
-      : frame_(frame), b_(frame.b), form_(form), loops_(frame.kernel.loops), x_(loops_[loops_.size() - 2]),
-        channel_(loops_.back()), across_(form.window.back()), strip_(frame.target.registers / 4) {}
+      : frame_(frame),
+        b_(frame.b),
+        form_(form),
+        loops_(frame.kernel.loops),
+        x_(loops_[loops_.size() - 2]),
+        channel_(loops_.back()),
+        across_(form.window.back()),
+        strip_(frame.target.registers / 4) {}
 
   void emit() {
     Sizes grid;
@@ -18,20 +24,27 @@ class DepthwiseEmitter {
     for (const WindowAxis& axis : form_.window) taps *= axis.taps;
     const Pointer finished = b_.stack(DType::F32, strip_ * frame_.target.lanes);
 
-    frame_.for_each_task(grid, floor_div(frame_.kernel.result.count() * (taps + 8), frame_.target.lanes), [&](std::span<const Reg> task) {
-      Scope row(frame_);
-      for (size_t i = 0; i < grid.size(); ++i) row = row.with(loops_[i], task[i]);
-      const Reg width = frame_.size(x_.extent());
-      b_.loop(b_.integer(0), width, strip_, [&](Reg x) {
-        frame_.for_each_vector(b_.integer(0), frame_.size(channel_.extent()), frame_.is_whole_vectors(channel_.extent()), [&](Reg channel, Lanes lanes) {
-          convolve_strip(row.with(x_, x).with(channel_, channel), channel, lanes, finished);
-          b_.loop(min(width - x, strip_), [&](Reg i) {
-            const Reg sum = b_.load(finished + i * lanes.count, frame_.all_lanes());
-            row.with(x_, x + i).with_lanes(channel_, channel, lanes).with_accumulator(sum).store_result();
+    frame_.for_each_task(
+        grid, floor_div(frame_.kernel.result.count() * (taps + 8), frame_.target.lanes),
+        [&](std::span<const Reg> task) {
+          Scope row(frame_);
+          for (size_t i = 0; i < grid.size(); ++i) row = row.with(loops_[i], task[i]);
+          const Reg width = frame_.size(x_.extent());
+          b_.loop(b_.integer(0), width, strip_, [&](Reg x) {
+            frame_.for_each_vector(
+                b_.integer(0), frame_.size(channel_.extent()),
+                frame_.is_whole_vectors(channel_.extent()), [&](Reg channel, Lanes lanes) {
+                  convolve_strip(row.with(x_, x).with(channel_, channel), channel, lanes, finished);
+                  b_.loop(min(width - x, strip_), [&](Reg i) {
+                    const Reg sum = b_.load(finished + i * lanes.count, frame_.all_lanes());
+                    row.with(x_, x + i)
+                        .with_lanes(channel_, channel, lanes)
+                        .with_accumulator(sum)
+                        .store_result();
+                  });
+                });
           });
         });
-      });
-    });
   }
 
  private:
@@ -42,33 +55,40 @@ class DepthwiseEmitter {
     const Reg first_x = scope.size(across_.first);
 
     // Taps along the outer axes are loops, which skip the padding.
-    const std::function<void(size_t, Pointer, Reg)> along = [&](size_t i, Pointer input, Reg tap_row) {
+    const std::function<void(size_t, Pointer, Reg)> along = [&](size_t i, Pointer input,
+                                                                Reg tap_row) {
       if (i + 1 == form_.window.size()) {
-        const Pointer weights = frame_.buffer(form_.weights) + tap_row * (across_.taps * channels()) + channel;
+        const Pointer weights =
+            frame_.buffer(form_.weights) + tap_row * (across_.taps * channels()) + channel;
         return add_row(sums, input, weights, first_x, lanes);
       }
       const WindowAxis& axis = form_.window[i];
       const Reg first = scope.size(axis.first), dilation = frame_.size(axis.dilation);
       const Reg end = min(ceil_div(max(frame_.size(axis.extent) - first, 0), dilation), axis.taps);
       b_.loop(ceil_div(max(-first, 0), dilation), end, 1, [&](Reg tap) {
-        along(i + 1, input + tap * frame_.size(axis.dilation * axis.stride), tap_row * axis.taps + tap);
+        along(i + 1, input + tap * frame_.size(axis.dilation * axis.stride),
+              tap_row * axis.taps + tap);
       });
     };
     along(0, frame_.buffer(form_.input.stored) + scope.size(form_.input.offset), b_.integer(0));
     for (int64_t i = 0; i < strip_; ++i) b_.store(finished + i * lanes.count, sums[i].get());
   }
 
-  void add_row(const std::vector<Variable>& sums, Pointer input, Pointer weights, Reg first_x, Lanes lanes) {
+  void add_row(const std::vector<Variable>& sums, Pointer input, Pointer weights, Reg first_x,
+               Lanes lanes) {
     std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;  // of each input column
     std::vector<Reg> factors;
     for (int64_t tap = 0; tap < across_.taps; ++tap) {
       factors.push_back(b_.load(weights + tap * channels(), lanes));
-      for (int64_t i = 0; i < strip_; ++i) readers[(i * across_.step.value()) + (tap * across_.dilation.value())].emplace_back(i, tap);
+      for (int64_t i = 0; i < strip_; ++i)
+        readers[(i * across_.step.value()) + (tap * across_.dilation.value())].emplace_back(i, tap);
     }
-    const Reg zeros = b_.zeros(lanes.count).address(), extent = b_.reinterpret(frame_.size(across_.extent), DType::U64);
+    const Reg zeros = b_.zeros(lanes.count).address(),
+              extent = b_.reinterpret(frame_.size(across_.extent), DType::U64);
     for (const auto& [column, uses] : readers) {
       const Reg inside = b_.reinterpret(first_x + column, DType::U64) < extent;
-      const Reg address = select(inside, (input + frame_.size(across_.stride * column)).address(), zeros);
+      const Reg address =
+          select(inside, (input + frame_.size(across_.stride * column)).address(), zeros);
       const Reg value = b_.load(b_.pointer(address, DType::F32), lanes);
       for (const auto& [i, tap] : uses) sums[i].set(fma(value, factors[tap], sums[i].get()));
     }

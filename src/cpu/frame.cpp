@@ -11,7 +11,8 @@ Reg Frame::argument(const Argument& argument) {
   const auto position = std::ranges::find(launch.arguments, argument) - launch.arguments.begin();
   if (position == std::ssize(arguments_)) {
     launch.arguments.push_back(argument);
-    arguments_.push_back(b.at_entry([&] { return b.load(b.pointer_parameter(kArguments, DType::I64) + position, {}, true); }));
+    arguments_.push_back(b.at_entry(
+        [&] { return b.load(b.pointer_parameter(kArguments, DType::I64) + position, {}, true); }));
   }
   return arguments_[position];
 }
@@ -25,7 +26,8 @@ Pointer Frame::scratch(DType dtype, Size count) {
   return start.as(dtype);
 }
 
-void Frame::for_each_task(const Sizes& grid, Size work, const std::function<void(std::span<const Reg>)>& body) {
+void Frame::for_each_task(const Sizes& grid, Size work,
+                          const std::function<void(std::span<const Reg>)>& body) {
   // A kernel with nothing to write does not run, so inside one no loop's extent is zero.
   launch.tasks = select(eq(kernel.result.count(), 0), 0, product(grid));
   launch.work = work;
@@ -38,7 +40,8 @@ void Frame::for_each_task(const Sizes& grid, Size work, const std::function<void
   }
   b.loop(b.parameter(kFirstTask), b.parameter(kEndTask), 1, [&](Reg /*task*/) {
     std::vector<Reg> point;
-    for (size_t axis = 0; axis < grid.size(); ++axis) point.push_back(grid[axis] == 1 ? b.integer(0) : digits[axis].get());
+    for (size_t axis = 0; axis < grid.size(); ++axis)
+      point.push_back(grid[axis] == 1 ? b.integer(0) : digits[axis].get());
     body(point);
     Reg carry = b.integer(1);
     for (size_t axis = grid.size(); axis-- > 0;) {
@@ -54,10 +57,12 @@ Lanes Frame::first_lanes(Reg count) {
   return {target.lanes, b.lane_numbers(target.lanes, DType::I32) < bounded};
 }
 
-void Frame::for_each_vector(Reg begin, Reg end, bool whole_vectors, const std::function<void(Reg, Lanes)>& body) {
+void Frame::for_each_vector(Reg begin, Reg end, bool whole_vectors,
+                            const std::function<void(Reg, Lanes)>& body) {
   const Reg whole_end = whole_vectors ? end : end - ((end - begin) & (target.lanes - 1));
   b.loop(begin, whole_end, target.lanes, [&](Reg at) { body(at, all_lanes()); });
-  if (!whole_vectors) b.branch(whole_end < end, [&] { body(whole_end, first_lanes(end - whole_end)); });
+  if (!whole_vectors)
+    b.branch(whole_end < end, [&] { body(whole_end, first_lanes(end - whole_end)); });
 }
 
 }  // namespace supple::cpu

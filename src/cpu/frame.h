@@ -27,11 +27,13 @@ class Frame {
   Pointer scratch(DType dtype, Size count);
 
   /// Makes one task of each point of a grid, and loops over this call's share, last axis fastest.
-  void for_each_task(const Sizes& grid, Size work, const std::function<void(std::span<const Reg>)>& body);
+  void for_each_task(const Sizes& grid, Size work,
+                     const std::function<void(std::span<const Reg>)>& body);
 
   /// Loops over [begin, end) a vector at a time. Unless the length is known to be a multiple of
   /// the vector's, a last, masked step follows.
-  void for_each_vector(Reg begin, Reg end, bool whole_vectors, const std::function<void(Reg, Lanes)>& body);
+  void for_each_vector(Reg begin, Reg end, bool whole_vectors,
+                       const std::function<void(Reg, Lanes)>& body);
   /// The first `count` lanes of a vector, or all if there are more.
   Lanes first_lanes(Reg count);
   Lanes all_lanes() const { return {target.lanes}; }

@@ -8,7 +8,8 @@ constexpr int64_t kElementsPerTask = 4096, kReductionsPerTask = 64;
 
 class MapEmitter {
  public:
-  explicit MapEmitter(Frame& frame) : frame_(frame), b_(frame.b), loops_(frame.kernel.loops), shared_loops_(loops_.size()) {
+  explicit MapEmitter(Frame& frame)
+      : frame_(frame), b_(frame.b), loops_(frame.kernel.loops), shared_loops_(loops_.size()) {
     const Terms& terms = frame.kernel.terms;
     bool rows_to_reduce = false;
     for_each_term(terms, frame.kernel.term, [&](const Term* term) {
@@ -21,7 +22,8 @@ class MapEmitter {
       for (const Size loop : term->loops) steps = steps * loop.extent();
       elements_ = max(elements_, steps);
       // A reduction that serves a whole row is done once, by the task that owns the row.
-      if (level < loops_.size() && !is_nested(*term)) shared_loops_ = std::min(shared_loops_, level);
+      if (level < loops_.size() && !is_nested(*term))
+        shared_loops_ = std::min(shared_loops_, level);
       if (level == loops_.size() && level > 0) {
         reduces_each_element_ = true;
         rows_to_reduce |= is_long_row(*term) && !is_contiguous_along(terms, term, loops_.back());
@@ -39,18 +41,22 @@ class MapEmitter {
     const int64_t piece = reduces_each_element_ ? kReductionsPerTask : kElementsPerTask;
     if (splits_rows) grid.push_back(ceil_div(loops_.back().extent(), piece));
 
-    frame_.for_each_task(grid, floor_div(elements_ * (cost_ + 4), frame_.target.lanes), [&](std::span<const Reg> task) {
-      Scope scope(frame_);
-      for (size_t i = 0; i < whole; ++i) scope = scope.with(loops_[i], task[i]);
-      if (!splits_rows) return nest(scope, whole);
-      const Reg begin = task.back() * piece;
-      row(scope, begin, min(begin + piece, frame_.size(loops_.back().extent())));
-    });
+    frame_.for_each_task(grid, floor_div(elements_ * (cost_ + 4), frame_.target.lanes),
+                         [&](std::span<const Reg> task) {
+                           Scope scope(frame_);
+                           for (size_t i = 0; i < whole; ++i)
+                             scope = scope.with(loops_[i], task[i]);
+                           if (!splits_rows) return nest(scope, whole);
+                           const Reg begin = task.back() * piece;
+                           row(scope, begin,
+                               min(begin + piece, frame_.size(loops_.back().extent())));
+                         });
   }
 
  private:
   bool is_nested(const Term& reduction) const {
-    return std::ranges::any_of(reduction.indices, [&](Size index) { return std::ranges::count(loops_, index) == 0; });
+    return std::ranges::any_of(reduction.indices,
+                               [&](Size index) { return std::ranges::count(loops_, index) == 0; });
   }
 
   bool is_long_row(const Term& reduction) const {
@@ -68,8 +74,9 @@ class MapEmitter {
   }
 
   void row(const Scope& scope, Reg begin, Reg end) {
-    frame_.for_each_vector(begin, end, frame_.is_whole_vectors(loops_.back().extent()),
-                           [&](Reg at, Lanes lanes) { scope.with_lanes(loops_.back(), at, lanes).store_result(); });
+    frame_.for_each_vector(
+        begin, end, frame_.is_whole_vectors(loops_.back().extent()),
+        [&](Reg at, Lanes lanes) { scope.with_lanes(loops_.back(), at, lanes).store_result(); });
   }
 
   Frame& frame_;

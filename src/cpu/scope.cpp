@@ -23,7 +23,8 @@ Size steps_of(const Term& reduction) {
 
 }  // namespace
 
-void for_each_term(const Terms& terms, const Term* root, const std::function<bool(const Term*)>& visit) {
+void for_each_term(const Terms& terms, const Term* root,
+                   const std::function<bool(const Term*)>& visit) {
   std::unordered_set<const Term*> seen;
   const std::function<void(const Term*)> walk = [&](const Term* term) {
     if (term == nullptr || !seen.insert(term).second || !visit(term)) return;
@@ -36,7 +37,8 @@ void for_each_term(const Terms& terms, const Term* root, const std::function<boo
 bool is_contiguous_along(const Terms& terms, const Term* term, Size index) {
   bool contiguous = true;
   for_each_term(terms, term, [&](const Term* part) {
-    if (part->kind == Kind::Load && part->depends_on(index)) contiguous &= terms.stride(part->size, index) == Size(1);
+    if (part->kind == Kind::Load && part->depends_on(index))
+      contiguous &= terms.stride(part->size, index) == Size(1);
     return part->depends_on(index);
   });
   return contiguous;
@@ -67,9 +69,12 @@ Reg Scope::leaf(Size size, bool all_lanes) {
     const Reg unclamped = term(position);
     return max(min(unclamped, frame_->size(size.extent() - 1)), 0);
   }
-  const auto found = std::ranges::find(indices_.rbegin(), indices_.rend(), size, &std::pair<Size, Reg>::first);
-  if (found == indices_.rend()) throw InternalError("the index {} is used outside its loop", size.name());
-  return all_lanes && size == lane_index_ ? found->second + frame_->b.lane_numbers(lanes_.count) : found->second;
+  const auto found =
+      std::ranges::find(indices_.rbegin(), indices_.rend(), size, &std::pair<Size, Reg>::first);
+  if (found == indices_.rend())
+    throw InternalError("the index {} is used outside its loop", size.name());
+  return all_lanes && size == lane_index_ ? found->second + frame_->b.lane_numbers(lanes_.count)
+                                          : found->second;
 }
 
 Reg Scope::size(Size size) {
@@ -99,7 +104,8 @@ Reg Scope::compute(const Term& term) {
   std::vector<Reg> operands;
   operands.reserve(term.operands.size());
   for (const Term* operand : term.operands) operands.push_back(this->term(operand));
-  return kernel::elementwise(term.op, term.dtype, operands, std::bind_front(&Scope::library_call, this));
+  return kernel::elementwise(term.op, term.dtype, operands,
+                             std::bind_front(&Scope::library_call, this));
 }
 
 Reg Scope::literal(const Term& term) {
@@ -122,16 +128,21 @@ Reg Scope::load(const Term& term) {
   // Narrow offsets make one instruction of the gather, where wide ones make two.
   const bool narrow = stride->is_constant() && std::abs(stride->value()) < INT32_MAX / lanes_.count;
   const DType offset_type = narrow ? DType::I32 : DType::I64;
-  return b.gather(first, b.lane_numbers(lanes_.count, offset_type) * b.convert(size(*stride), offset_type), lanes_.mask);
+  return b.gather(first,
+                  b.lane_numbers(lanes_.count, offset_type) * b.convert(size(*stride), offset_type),
+                  lanes_.mask);
 }
 
 Reg Scope::guard(const Term& term) {
   Builder& b = frame_->b;
-  const Reg holds = kernel::emit_condition(b, term.size, [&](Size part) { return leaf(part, true); });
-  const Variable result(b.splat(kernel::identity(b, Op::Or, term.dtype), term.depends_on(lane_index_) ? lanes_.count : 1));
+  const Reg holds =
+      kernel::emit_condition(b, term.size, [&](Size part) { return leaf(part, true); });
+  const Variable result(b.splat(kernel::identity(b, Op::Or, term.dtype),
+                                term.depends_on(lane_index_) ? lanes_.count : 1));
   if (holds.lanes == 1) {
-    b.branch(holds, [&] { result.set(Scope(*this).term(term.operands[0])); },
-             [&] { result.set(Scope(*this).term(term.operands[1])); });
+    b.branch(
+        holds, [&] { result.set(Scope(*this).term(term.operands[0])); },
+        [&] { result.set(Scope(*this).term(term.operands[1])); });
     return result.get();
   }
   for (const int side : {1, 0}) {
@@ -139,10 +150,11 @@ Reg Scope::guard(const Term& term) {
     const Reg wanted = side == 0 ? holds : ~holds;
     inner.lanes_.mask = lanes_.mask ? lanes_.mask & wanted : wanted;
     const Term* part = term.operands[side];
-    b.branch(part->kind == Kind::Literal ? b.integer(1, DType::Bool) : b.any(inner.lanes_.mask), [&] {
-      const Reg value = inner.term(part);
-      result.set(side == 1 ? value : select(wanted, value, result.get()));
-    });
+    b.branch(part->kind == Kind::Literal ? b.integer(1, DType::Bool) : b.any(inner.lanes_.mask),
+             [&] {
+               const Reg value = inner.term(part);
+               result.set(side == 1 ? value : select(wanted, value, result.get()));
+             });
   }
   return result.get();
 }
@@ -164,26 +176,33 @@ Reg Scope::reduce(const Term& term) {
 void Scope::accumulate(const Term& term, size_t depth, const Variable& total, bool along_lanes) {
   Builder& b = frame_->b;
   if (depth == term.loops.size()) {
-    const Reg value = this->term(term.operands[0]), combined = kernel::combine(term.op, total.get(), value);
+    const Reg value = this->term(term.operands[0]),
+              combined = kernel::combine(term.op, total.get(), value);
     total.set(along_lanes && lanes_.mask ? select(lanes_.mask, combined, total.get()) : combined);
     return;
   }
   if (depth > 0) hoist_reductions(term.operands[0]);
   const Size loop = term.loops[depth];
   const bool vectorized = along_lanes && depth + 1 == term.loops.size();
-  if (!vectorized && steps_of(term).bounds().high <= kMaxUnrolledSteps && loop.extent().is_constant()) {
-    for (int64_t i = 0; i < loop.extent().value(); ++i) with(loop, b.integer(i)).accumulate(term, depth + 1, total, along_lanes);
+  if (!vectorized && steps_of(term).bounds().high <= kMaxUnrolledSteps &&
+      loop.extent().is_constant()) {
+    for (int64_t i = 0; i < loop.extent().value(); ++i)
+      with(loop, b.integer(i)).accumulate(term, depth + 1, total, along_lanes);
     return;
   }
   const auto run = [&](Reg begin, Reg end, const Variable& into) {
-    if (!vectorized) return b.loop(begin, end, 1, [&](Reg at) { with(loop, at).accumulate(term, depth + 1, into, along_lanes); });
-    frame_->for_each_vector(begin, end, frame_->is_whole_vectors(loop.extent()), [&](Reg at, Lanes lanes) {
-      with_lanes(loop, at, lanes).accumulate(term, depth + 1, into, along_lanes);
-    });
+    if (!vectorized)
+      return b.loop(begin, end, 1,
+                    [&](Reg at) { with(loop, at).accumulate(term, depth + 1, into, along_lanes); });
+    frame_->for_each_vector(
+        begin, end, frame_->is_whole_vectors(loop.extent()), [&](Reg at, Lanes lanes) {
+          with_lanes(loop, at, lanes).accumulate(term, depth + 1, into, along_lanes);
+        });
   };
   const Reg extent = frame_->size(loop.extent());
   const int64_t block = kSumBlock * (vectorized ? frame_->target.lanes : 1);
-  if (term.op != Op::Add || !is_float(term.dtype) || steps_of(term).bounds().high <= block) return run(b.integer(0), extent, total);
+  if (term.op != Op::Add || !is_float(term.dtype) || steps_of(term).bounds().high <= block)
+    return run(b.integer(0), extent, total);
   b.loop(b.integer(0), extent, block, [&](Reg begin) {
     const Variable part(b.splat(kernel::identity(b, Op::Add, term.dtype), frame_->target.lanes));
     run(begin, min(begin + block, extent), part);
@@ -192,10 +211,13 @@ void Scope::accumulate(const Term& term, size_t depth, const Variable& total, bo
 }
 
 void Scope::hoist_reductions(const Term* root) {
-  const auto is_known = [&](Size index) { return std::ranges::count(indices_, index, &std::pair<Size, Reg>::first) > 0; };
+  const auto is_known = [&](Size index) {
+    return std::ranges::count(indices_, index, &std::pair<Size, Reg>::first) > 0;
+  };
   std::vector<const Term*> ready;
   for_each_term(frame_->kernel.terms, root, [&](const Term* part) {
-    if (part->kind == Kind::Reduce && std::ranges::all_of(part->indices, is_known)) ready.push_back(part);
+    if (part->kind == Kind::Reduce && std::ranges::all_of(part->indices, is_known))
+      ready.push_back(part);
     return !terms_.contains(part) && part->kind != Kind::Guard;
   });
   // Inner reductions first, since the outer ones' loops use them.
@@ -216,7 +238,8 @@ Reg Scope::library_call(HostFunction function, Reg a, Reg b) {
   const Reg x = builder.convert(a, DType::F64), y = builder.convert(b, DType::F64);
   builder.loop(builder.integer(lanes.count), [&](Reg i) {
     const Reg first = builder.lane(x, i), second = builder.lane(y, i);
-    builder.store(results + i, builder.call_host(frame_->library_function(function), first, second));
+    builder.store(results + i,
+                  builder.call_host(frame_->library_function(function), first, second));
   });
   return builder.convert(builder.load(results, lanes), a.dtype);
 }

@@ -47,6 +47,7 @@ bool is_contiguous_along(const Terms& terms, const Term* term, Size index);
 
 /// Calls `visit` once for each term under `root`, those that gathers look up included. It is not
 /// called for the operands of a term for which it returns false.
-void for_each_term(const Terms& terms, const Term* root, const std::function<bool(const Term*)>& visit);
+void for_each_term(const Terms& terms, const Term* root,
+                   const std::function<bool(const Term*)>& visit);
 
 }  // namespace supple::cpu

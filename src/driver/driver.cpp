@@ -24,17 +24,23 @@ Compiled generate(const Graph& graph, const CompileOptions& options, bool may_bo
 /// Constants are computed by the same kernels as everything else, on this machine.
 std::vector<Bytes> evaluate(const Graph& constants, const CompileOptions& options) {
   const CompileOptions here{.threads = options.threads};
-  Compiled compiled = generate(*run_passes(constants, {"pack-weights"}, here), here, /*may_borrow=*/true);
+  Compiled compiled =
+      generate(*run_passes(constants, {"pack-weights"}, here), here, /*may_borrow=*/true);
   runtime::Module module;
   module.add_variant(std::move(compiled.plan), compiled.blobs);
 
   // In one block, in the order of their use, weights lie on huge pages and prefetch well.
   size_t total = 0, used = 0;
-  for (const Output& output : constants.outputs) total += align_up(output.value.count().value() * byte_width(output.value.dtype()));
+  for (const Output& output : constants.outputs)
+    total += align_up(output.value.count().value() * byte_width(output.value.dtype()));
   const Bytes block = Bytes::allocate(total);
-  const auto take = [&](size_t size) { return block.slice(std::exchange(used, used + align_up(size)), size); };
+  const auto take = [&](size_t size) {
+    return block.slice(std::exchange(used, used + align_up(size)), size);
+  };
   std::vector<Bytes> results;
-  for (const runtime::Tensor& tensor : module.run({}, {.threads = options.threads, .allocate = take})) results.push_back(tensor.bytes);
+  for (const runtime::Tensor& tensor :
+       module.run({}, {.threads = options.threads, .allocate = take}))
+    results.push_back(tensor.bytes);
   return results;
 }
 
@@ -44,14 +50,19 @@ std::unique_ptr<Graph> without_options(const Graph& graph, const CompileOptions&
 }
 
 constexpr auto kPasses = std::to_array<Pass>({
-    {"recognize-attention", "turn softmax(q k) v into one operation", without_options<recognize_attention>},
+    {"recognize-attention", "turn softmax(q k) v into one operation",
+     without_options<recognize_attention>},
     {"simplify", "remove dead, repeated and identity operations", without_options<simplify>},
-    {"sink-views", "keep images channels-last, and epilogues next to their products", without_options<sink_views>},
+    {"sink-views", "keep images channels-last, and epilogues next to their products",
+     without_options<sink_views>},
     {"pack-weights", "cut weights into panels for the target's register tiles",
-     [](const Graph& graph, const CompileOptions& options) { return pack_weights(graph, find_target(options.target)); }},
+     [](const Graph& graph, const CompileOptions& options) {
+       return pack_weights(graph, find_target(options.target));
+     }},
     {"fold-constants", "compute what depends on constants alone",
      [](const Graph& graph, const CompileOptions& options) {
-       return fold_constants(graph, [&](const Graph& constants) { return evaluate(constants, options); });
+       return fold_constants(graph,
+                             [&](const Graph& constants) { return evaluate(constants, options); });
      }},
 });
 
@@ -63,7 +74,8 @@ std::vector<std::string> default_pipeline() {
   return {"recognize-attention", "simplify", "sink-views", "pack-weights", "fold-constants"};
 }
 
-std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::string>& names, const CompileOptions& options) {
+std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::string>& names,
+                                  const CompileOptions& options) {
   static const bool always_verify = std::getenv("SUPPLE_VERIFY") != nullptr;
   const bool verifies = options.verify || always_verify;
   if (verifies) verify(graph);
@@ -81,13 +93,15 @@ std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::str
     }
     if (options.after_pass) options.after_pass(name, *current);
   }
-  return current ? std::move(current) : rewrite(graph, [](Graph&, Value, const Values&) { return Value(); });
+  return current ? std::move(current)
+                 : rewrite(graph, [](Graph&, Value, const Values&) { return Value(); });
 }
 
 Compiled compile(const Graph& graph, const CompileOptions& options) {
   try {
     find_target(options.target);
-    Compiled compiled = generate(*run_passes(graph, default_pipeline(), options), options, /*may_borrow=*/false);
+    Compiled compiled =
+        generate(*run_passes(graph, default_pipeline(), options), options, /*may_borrow=*/false);
     ++compilations;
     return compiled;
   } catch (const std::bad_alloc&) {

@@ -25,7 +25,8 @@ struct Pass {
 std::span<const Pass> all_passes();
 std::vector<std::string> default_pipeline();
 
-std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::string>& names, const CompileOptions& options);
+std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::string>& names,
+                                  const CompileOptions& options);
 
 /// The whole pipeline, from a front end's graph to a variant for `Module::add_variant`.
 Compiled compile(const Graph& graph, const CompileOptions& options);

@@ -15,15 +15,20 @@ std::string describe(const Kernel& kernel) {
   for (const Value value : kernel.fused) operations.push_back(info(value->op).name);
   if (operations.empty()) operations.emplace_back("copy");
   const auto& location = (kernel.anchor ? kernel.anchor : kernel.result)->location;
-  const std::string input = kernel.anchor ? " of " + to_string(kernel.anchor.operand(1).shape()) : "";
-  return fmt::format("{} = {}{}{}", type_text(kernel.result.dtype(), kernel.result.shape()), fmt::join(operations, ", "), input,
+  const std::string input =
+      kernel.anchor ? " of " + to_string(kernel.anchor.operand(1).shape()) : "";
+  return fmt::format("{} = {}{}{}", type_text(kernel.result.dtype(), kernel.result.shape()),
+                     fmt::join(operations, ", "), input,
                      location && !location->empty() ? ", from " + *location : "");
 }
 
 class PlanWriter {
  public:
   PlanWriter(const Graph& graph, const std::vector<Step>& steps, bool may_borrow)
-      : graph_(graph), memory_(plan_memory(steps)), may_borrow_(may_borrow), checked_(graph.checks().size()) {
+      : graph_(graph),
+        memory_(plan_memory(steps)),
+        may_borrow_(may_borrow),
+        checked_(graph.checks().size()) {
     size(0);  // Unused operands name register 0.
   }
 
@@ -38,12 +43,15 @@ class PlanWriter {
         launch(*steps[i].kernel, steps[i].output, program.launches[i]);
       } else {
         const Value read = steps[i].read_size;
-        bind(read->attributes[attribute::kDeclared][0], emit(Opcode::Read, address(storage_of(read.operand(0)))));
+        bind(read->attributes[attribute::kDeclared][0],
+             emit(Opcode::Read, address(storage_of(read.operand(0)))));
         run_ready_checks();
       }
     }
-    if (std::ranges::count(checked_, false) > 0) throw CompileError("a check uses a size that nothing binds");
-    plan_.memory_summary = fmt::format("{} temporaries share {} slots", memory_.places.size(), memory_.slots);
+    if (std::ranges::count(checked_, false) > 0)
+      throw CompileError("a check uses a size that nothing binds");
+    plan_.memory_summary =
+        fmt::format("{} temporaries share {} slots", memory_.places.size(), memory_.slots);
     return {std::move(plan_), std::move(blobs_)};
   }
 
@@ -55,13 +63,16 @@ class PlanWriter {
 
   int32_t emit(Opcode opcode, int64_t b, int64_t c = 0) {
     const int32_t result = new_register();
-    plan_.instructions.emplace_back(opcode, 0, result, static_cast<int32_t>(b), static_cast<int32_t>(c), 0);
+    plan_.instructions.emplace_back(opcode, 0, result, static_cast<int32_t>(b),
+                                    static_cast<int32_t>(c), 0);
     return result;
   }
 
   int32_t compute(SizeOp op, int32_t b, int32_t c = 0, int32_t d = 0) {
     const auto [entry, is_new] = computed_.try_emplace({op, b, c, d});
-    if (is_new) plan_.instructions.emplace_back(Opcode::Compute, static_cast<uint8_t>(op), entry->second = new_register(), b, c, d);
+    if (is_new)
+      plan_.instructions.emplace_back(Opcode::Compute, static_cast<uint8_t>(op),
+                                      entry->second = new_register(), b, c, d);
     return entry->second;
   }
 
@@ -82,15 +93,19 @@ class PlanWriter {
     }
     if (value.kind() != Size::Kind::Polynomial) {
       const auto found = symbols_.find(value.name());
-      if (found == symbols_.end()) throw CompileError("the size {} is used before it has a value", value.name());
+      if (found == symbols_.end())
+        throw CompileError("the size {} is used before it has a value", value.name());
       return found->second;
     }
     std::optional<int32_t> sum;
     for (const Monomial& term : terms_of(value)) {
       std::optional<int32_t> product;
-      for (const Size atom : term.atoms) product = product ? compute(SizeOp::Mul, *product, size(atom)) : size(atom);
+      for (const Size atom : term.atoms)
+        product = product ? compute(SizeOp::Mul, *product, size(atom)) : size(atom);
       const int32_t coefficient = size(term.coefficient);
-      const int32_t scaled = !product ? coefficient : term.coefficient == 1 ? *product : compute(SizeOp::Mul, *product, coefficient);
+      const int32_t scaled = !product                ? coefficient
+                             : term.coefficient == 1 ? *product
+                                                     : compute(SizeOp::Mul, *product, coefficient);
       sum = sum ? compute(SizeOp::Add, *sum, scaled) : scaled;
     }
     return sum.value_or(0);
@@ -105,13 +120,19 @@ class PlanWriter {
       entry->rank = input.rank();
       for (int axis = 0; axis < input.rank(); ++axis) {
         const Size declared = input->attributes[attribute::kDeclared][axis];
-        const Size actual = declared.is_constant() ? Size::symbol(fmt::format("{}.shape[{}]", input->name, axis)) : declared;
+        const Size actual = declared.is_constant()
+                                ? Size::symbol(fmt::format("{}.shape[{}]", input->name, axis))
+                                : declared;
         sizes_.erase(actual);
         bind(actual, emit(Opcode::InputSize, position, axis));
         if (!declared.is_constant()) continue;
-        const Message message = Message::of("dimension ", Size(axis), " must have size ", declared, ", but has size ", actual);
-        const int32_t holds = compute(SizeOp::IsZero, compute(SizeOp::Add, size(actual), size(-declared)));
-        check({Check::Kind::Requirement, eq(actual, declared), message, fmt::format("input '{}'", input->name)}, holds, false);
+        const Message message = Message::of("dimension ", Size(axis), " must have size ", declared,
+                                            ", but has size ", actual);
+        const int32_t holds =
+            compute(SizeOp::IsZero, compute(SizeOp::Add, size(actual), size(-declared)));
+        check({Check::Kind::Requirement, eq(actual, declared), message,
+               fmt::format("input '{}'", input->name)},
+              holds, false);
       }
     }
     run_ready_checks();
@@ -124,14 +145,16 @@ class PlanWriter {
     entry->location = check.location;
     entry->texts = check.message.texts();
     for (const Size value : check.message.sizes()) entry->values.push_back(size(value));
-    plan_.instructions.emplace_back(Opcode::Check, 0, holds, static_cast<int32_t>(plan_.checks.size()), 0, 0);
+    plan_.instructions.emplace_back(Opcode::Check, 0, holds,
+                                    static_cast<int32_t>(plan_.checks.size()), 0, 0);
     plan_.checks.push_back(std::move(entry));
   }
 
   /// Each check runs as soon as its sizes have values, and so before any kernel that uses them.
   void run_ready_checks() {
     const auto is_bound = [&](Size value) {
-      return std::ranges::all_of(value.variables(), [&](Size symbol) { return symbols_.contains(symbol.name()); });
+      return std::ranges::all_of(value.variables(),
+                                 [&](Size symbol) { return symbols_.contains(symbol.name()); });
     };
     bool assumption_waits = false;
     for (size_t i = 0; i < checked_.size(); ++i) {
@@ -142,7 +165,8 @@ class PlanWriter {
         continue;
       }
       // A size in the message that is not known yet is shown as an expression.
-      if (!std::ranges::all_of(next.message.sizes(), is_bound)) next.message = Message::of(next.message.render({}));
+      if (!std::ranges::all_of(next.message.sizes(), is_bound))
+        next.message = Message::of(next.message.render({}));
       // A requirement that overtakes an assumption may belong to a path that is not taken.
       check(next, size(next.condition), assumption_waits);
       checked_[i] = true;
@@ -152,11 +176,15 @@ class PlanWriter {
   int32_t address(Value stored) {
     const auto [entry, is_new] = addresses_.try_emplace(stored->id);
     if (!is_new) return entry->second;
-    if (stored.is(Op::Input)) return entry->second = emit(Opcode::InputData, std::ranges::find(graph_.inputs(), stored) - graph_.inputs().begin());
-    if (stored.is(Op::Constant)) return entry->second = emit(Opcode::WeightData, blob(*stored->data));
+    if (stored.is(Op::Input))
+      return entry->second = emit(Opcode::InputData, std::ranges::find(graph_.inputs(), stored) -
+                                                         graph_.inputs().begin());
+    if (stored.is(Op::Constant))
+      return entry->second = emit(Opcode::WeightData, blob(*stored->data));
     const MemoryPlan::Place& place = memory_.places.at(stored->id);
     const auto [stage, is_first] = stages_.try_emplace(place.stage);
-    if (is_first) stage->second = emit(Opcode::Reserve, place.stage, size(memory_.stage_bytes[place.stage]));
+    if (is_first)
+      stage->second = emit(Opcode::Reserve, place.stage, size(memory_.stage_bytes[place.stage]));
     return entry->second = compute(SizeOp::Add, stage->second, size(place.offset));
   }
 
@@ -164,7 +192,10 @@ class PlanWriter {
     const auto [entry, is_new] = blob_numbers_.try_emplace(&data, blobs_.size());
     const Bytes& bytes = data.bytes();
     const bool aligned = reinterpret_cast<uintptr_t>(bytes.data()) % sizeof(int64_t) == 0;
-    if (is_new) blobs_.push_back(data.borrowed() && !(may_borrow_ && aligned) ? Bytes::copy_of(bytes.data(), bytes.size()) : bytes);
+    if (is_new)
+      blobs_.push_back(data.borrowed() && !(may_borrow_ && aligned)
+                           ? Bytes::copy_of(bytes.data(), bytes.size())
+                           : bytes);
     return entry->second;
   }
 
@@ -176,12 +207,14 @@ class PlanWriter {
     entry->updates_input = output.updates_input;
     for (const Size extent : output.value.shape()) entry->shape.push_back(size(extent));
     const int32_t destination = emit(Opcode::Allocate, position);
-    if (!result.is(Op::Input) && !result.is(Op::Constant)) addresses_.try_emplace(result->id, destination);
+    if (!result.is(Op::Input) && !result.is(Op::Constant))
+      addresses_.try_emplace(result->id, destination);
     return destination;
   }
 
   void launch(const Kernel& kernel, int output, const cpu::Launch& launch) {
-    const int32_t destination = output >= 0 ? allocate_output(output, kernel.result) : address(kernel.result);
+    const int32_t destination =
+        output >= 0 ? allocate_output(output, kernel.result) : address(kernel.result);
     auto entry = std::make_unique<format::LaunchT>();
     entry->entry = launch.entry;
     for (const cpu::Argument& argument : launch.arguments) {
@@ -199,7 +232,8 @@ class PlanWriter {
     entry->work = size(launch.work);
     entry->scratch_bytes = size(launch.scratch_bytes);
     entry->description = describe(kernel);
-    plan_.instructions.emplace_back(Opcode::Launch, 0, 0, static_cast<int32_t>(plan_.launches.size()), 0, 0);
+    plan_.instructions.emplace_back(Opcode::Launch, 0, 0,
+                                    static_cast<int32_t>(plan_.launches.size()), 0, 0);
     plan_.launches.push_back(std::move(entry));
   }
 
@@ -219,17 +253,22 @@ class PlanWriter {
 
 }  // namespace
 
-Compiled write_plan(const Graph& graph, const std::vector<Step>& steps, const cpu::Program& program, bool may_borrow) {
+Compiled write_plan(const Graph& graph, const std::vector<Step>& steps, const cpu::Program& program,
+                    bool may_borrow) {
   return PlanWriter(graph, steps, may_borrow).write(steps, program);
 }
 
 std::string signature_of(const Graph& graph) {
   std::vector<std::string> inputs, outputs;
-  for (const Value input : graph.inputs()) inputs.push_back(input->name + ": " + type_text(input.dtype(), input.shape()));
+  for (const Value input : graph.inputs())
+    inputs.push_back(input->name + ": " + type_text(input.dtype(), input.shape()));
   for (const Output& output : graph.outputs) {
-    if (output.updates_input < 0) outputs.push_back(type_text(output.value.dtype(), output.value.shape()));
+    if (output.updates_input < 0)
+      outputs.push_back(type_text(output.value.dtype(), output.value.shape()));
   }
-  return fmt::format("({}) -> {}", fmt::join(inputs, ", "), outputs.size() == 1 ? outputs[0] : fmt::format("({})", fmt::join(outputs, ", ")));
+  return fmt::format(
+      "({}) -> {}", fmt::join(inputs, ", "),
+      outputs.size() == 1 ? outputs[0] : fmt::format("({})", fmt::join(outputs, ", ")));
 }
 
 }  // namespace supple

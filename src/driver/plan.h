@@ -13,7 +13,8 @@ struct Compiled {
 
 /// Writes the instructions that bind sizes, check them, lay out memory and launch the kernels.
 /// Unless `may_borrow`, weights that belong to the user's model are copied.
-Compiled write_plan(const Graph& graph, const std::vector<Step>& steps, const cpu::Program& program, bool may_borrow);
+Compiled write_plan(const Graph& graph, const std::vector<Step>& steps, const cpu::Program& program,
+                    bool may_borrow);
 
 /// Like (ids: i64[batch, seq]) -> f32[batch, 384].
 std::string signature_of(const Graph& graph);

@@ -17,17 +17,22 @@ bool all_equal(const Sizes& sizes, Size value) {
 }  // namespace
 
 Value input(Graph& graph, std::string name, DType dtype, Sizes declared) {
-  return graph.add({.op = Op::Input, .attributes = {std::move(declared)}, .dtype = dtype, .name = std::move(name)});
+  return graph.add({.op = Op::Input,
+                    .attributes = {std::move(declared)},
+                    .dtype = dtype,
+                    .name = std::move(name)});
 }
 
 Value constant(Graph& graph, DType dtype, Shape shape, std::shared_ptr<const Data> data) {
-  return graph.add({.op = Op::Constant, .dtype = dtype, .shape = std::move(shape), .data = std::move(data)});
+  return graph.add(
+      {.op = Op::Constant, .dtype = dtype, .shape = std::move(shape), .data = std::move(data)});
 }
 
 Size axis_variable(int axis) { return Size::index(fmt::format("i{}", axis), INT64_MAX); }
 
 Value iota(Graph& graph, Shape shape, Size expression, DType dtype) {
-  return graph.add({.op = Op::Iota, .attributes = {{expression}}, .dtype = dtype, .shape = std::move(shape)});
+  return graph.add(
+      {.op = Op::Iota, .attributes = {{expression}}, .dtype = dtype, .shape = std::move(shape)});
 }
 
 Size read_size(Value scalar, std::string_view name, std::optional<int64_t> example) {
@@ -42,7 +47,8 @@ Value elementwise(Op op, Values operands) {
 }
 
 Value convert(Value x, DType dtype) {
-  return x.dtype() == dtype ? x : x.graph().add({.op = Op::Convert, .operands = {x}, .dtype = dtype});
+  return x.dtype() == dtype ? x
+                            : x.graph().add({.op = Op::Convert, .operands = {x}, .dtype = dtype});
 }
 
 Value reshape(Value x, const Shape& shape) {
@@ -54,8 +60,10 @@ Value reshape(Value x, const Shape& shape) {
 
 Value transpose(Value x, const Axes& permutation) {
   if (permutation == identity_permutation(x.rank())) return x;
-  const Value result = x.graph().add({.op = Op::Transpose, .operands = {x}, .attributes = {to_sizes(permutation)}});
-  return x.is(Op::Transpose) ? transpose(x.operand(0), permuted(x->axes(kPermutation), permutation)) : result;
+  const Value result =
+      x.graph().add({.op = Op::Transpose, .operands = {x}, .attributes = {to_sizes(permutation)}});
+  return x.is(Op::Transpose) ? transpose(x.operand(0), permuted(x->axes(kPermutation), permutation))
+                             : result;
 }
 
 Value broadcast(Value x, const Shape& shape) {
@@ -64,13 +72,18 @@ Value broadcast(Value x, const Shape& shape) {
   if (x.shape() == result.shape()) return x;
   if (!x.is(Op::Broadcast)) return result;
   const auto direct = [](Size from, Size to) { return from == 1 || from == to; };
-  return std::ranges::equal(x.operand(0).shape(), result.shape(), direct) ? broadcast(x.operand(0), shape) : result;
+  return std::ranges::equal(x.operand(0).shape(), result.shape(), direct)
+             ? broadcast(x.operand(0), shape)
+             : result;
 }
 
 Value slice(Value x, const Sizes& starts, const Sizes& steps, const Shape& shape) {
   Graph& graph = x.graph();
-  if (all_equal(graph.simplify(starts), 0) && all_equal(steps, 1) && x.shape() == graph.simplify(shape)) return x;
-  return graph.add({.op = Op::Slice, .operands = {x}, .attributes = {starts, steps}, .shape = shape});
+  if (all_equal(graph.simplify(starts), 0) && all_equal(steps, 1) &&
+      x.shape() == graph.simplify(shape))
+    return x;
+  return graph.add(
+      {.op = Op::Slice, .operands = {x}, .attributes = {starts, steps}, .shape = shape});
 }
 
 Value pad(Value x, Value filler, const Sizes& before, const Sizes& after) {
@@ -95,27 +108,33 @@ Value gather(Value x, const Values& indices, const Axes& axes) {
 
 Value reduce(Value x, Op combiner, const Axes& axes) {
   if (axes.empty()) return x;
-  return x.graph().add({.op = Op::Reduce, .operands = {x}, .attributes = {to_sizes(axes), to_sizes(combiner)}});
+  return x.graph().add(
+      {.op = Op::Reduce, .operands = {x}, .attributes = {to_sizes(axes), to_sizes(combiner)}});
 }
 
 Value window(Value x, Op combiner, Sizes window, Sizes strides, Sizes dilations) {
-  return x.graph().add({.op = Op::Window,
-                        .operands = {x},
-                        .attributes = {{}, to_sizes(combiner), std::move(strides), std::move(dilations), std::move(window)}});
+  return x.graph().add(
+      {.op = Op::Window,
+       .operands = {x},
+       .attributes = {
+           {}, to_sizes(combiner), std::move(strides), std::move(dilations), std::move(window)}});
 }
 
 Value matmul(Value a, Value b) { return a.graph().add({.op = Op::MatMul, .operands = {a, b}}); }
 
 Value conv(Value x, Value weights, const Sliding& sliding) {
-  return x.graph().add({.op = Op::Conv,
-                        .operands = {x, weights},
-                        .attributes = {sliding.before, sliding.after, sliding.strides, sliding.dilations}});
+  return x.graph().add(
+      {.op = Op::Conv,
+       .operands = {x, weights},
+       .attributes = {sliding.before, sliding.after, sliding.strides, sliding.dilations}});
 }
 
 Value attention(Value q, Value k, Value v, Value scale, Value bias, NanRows nan_rows) {
   Values operands = {q, k, v, scale};
   if (bias) operands.push_back(bias);
-  return q.graph().add({.op = Op::Attention, .operands = operands, .attributes = {{static_cast<int64_t>(nan_rows)}}});
+  return q.graph().add({.op = Op::Attention,
+                        .operands = operands,
+                        .attributes = {{static_cast<int64_t>(nan_rows)}}});
 }
 
 Value copy(Graph& graph, const Node& node, Values operands) {
@@ -124,8 +143,10 @@ Value copy(Graph& graph, const Node& node, Values operands) {
     case Op::Reshape: return reshape(operands[0], node.shape);
     case Op::Transpose: return transpose(operands[0], node.axes(kPermutation));
     case Op::Broadcast: return broadcast(operands[0], node.shape);
-    case Op::Slice: return slice(operands[0], node.attributes[kStarts], node.attributes[kSteps], node.shape);
-    case Op::Pad: return pad(operands[0], operands[1], node.attributes[kBefore], node.attributes[kAfter]);
+    case Op::Slice:
+      return slice(operands[0], node.attributes[kStarts], node.attributes[kSteps], node.shape);
+    case Op::Pad:
+      return pad(operands[0], operands[1], node.attributes[kBefore], node.attributes[kAfter]);
     case Op::Concat: return concat(operands, node.axes(kAxis)[0]);
     default: {
       Node twin = node;

@@ -46,7 +46,8 @@ void apply_rule(Node& node, Conditions& conditions) {
   node.attributes.resize(slots);
   op.rule(node, conditions);
   if (node.shape.size() > kMaxRank) {
-    throw CompileError("a tensor has {} dimensions, and the limit is {}", node.shape.size(), kMaxRank);
+    throw CompileError("a tensor has {} dimensions, and the limit is {}", node.shape.size(),
+                       kMaxRank);
   }
 }
 
@@ -132,11 +133,13 @@ Value Graph::add(Node node) {
 Size Graph::new_symbol(std::string_view name, Interval bounds, std::optional<int64_t> example) {
   std::string stem = to_symbol_name(name);
   // These are the names of loop indices and axis variables.
-  if (stem.size() > 1 && stem[0] == 'i' && stem.find_first_not_of("0123456789", 1) == std::string::npos) {
+  if (stem.size() > 1 && stem[0] == 'i' &&
+      stem.find_first_not_of("0123456789", 1) == std::string::npos) {
     stem = "_" + stem;
   }
   std::string unique = stem;
-  for (size_t suffix = symbols_.size(); std::ranges::count(symbols_, unique, &Size::name) > 0; ++suffix) {
+  for (size_t suffix = symbols_.size(); std::ranges::count(symbols_, unique, &Size::name) > 0;
+       ++suffix) {
     unique = fmt::format("{}_{}", stem, suffix);
   }
   const Size symbol = Size::symbol(unique, bounds);
@@ -159,7 +162,8 @@ void Graph::add_check(Check check) {
   }
   check.condition = simplify(check.condition);
   if (check.condition.is(SizeOp::And)) {
-    for (const Size part : check.condition.operands()) add_check({check.kind, part, check.message, check.location});
+    for (const Size part : check.condition.operands())
+      add_check({check.kind, part, check.message, check.location});
     return;
   }
   for (const Size bound : facts_.consequences(check.condition)) {
@@ -208,7 +212,8 @@ void verify(const Graph& graph) {
       const auto equal = [&](Size a, Size b) { return graph.proves(eq(a, b)); };
       if (again.dtype != value.dtype() || !std::ranges::equal(again.shape, value.shape(), equal)) {
         throw CompileError("its type is {}, but its rule gives {}",
-                           type_text(value.dtype(), value.shape()), type_text(again.dtype, again.shape));
+                           type_text(value.dtype(), value.shape()),
+                           type_text(again.dtype, again.shape));
       }
     } catch (const CompileError& error) {
       throw InternalError("{} (from {}) is invalid: {}", info(value->op).name,

@@ -24,7 +24,8 @@ inline constexpr int kMaxRank = 32;
 class Data {
  public:
   /// Borrowed bytes belong to the user's model, so a module must copy them to keep them.
-  explicit Data(Bytes bytes, bool borrowed = false) : bytes_(std::move(bytes)), borrowed_(borrowed) {}
+  explicit Data(Bytes bytes, bool borrowed = false)
+      : bytes_(std::move(bytes)), borrowed_(borrowed) {}
 
   const Bytes& bytes() const { return bytes_; }
   bool borrowed() const { return borrowed_; }
@@ -135,7 +136,9 @@ class Graph : public Conditions {
   void add_check(Check check);
   /// Adds a check that nothing will rely on, and so one that `withdraw_check` can remove.
   void add_provisional_check(Check check) { checks_.push_back(std::move(check)); }
-  void withdraw_check(size_t position) { checks_.erase(checks_.begin() + static_cast<ptrdiff_t>(position)); }
+  void withdraw_check(size_t position) {
+    checks_.erase(checks_.begin() + static_cast<ptrdiff_t>(position));
+  }
   template <class... Parts>
   void assume(Size condition, const Parts&... message) {
     add_check({Check::Kind::Assumption, condition, Message::of(message...), location()});

@@ -14,8 +14,10 @@ using namespace attribute;
 Index reshaped_index(const Index& index, const Shape& from, const Shape& to) {
   Index result;
   for (const auto& [from_begin, from_end, to_begin, to_end] : reshape_groups(from, to)) {
-    const Size offset = linearize(part_of(index, from_begin, from_end), part_of(from, from_begin, from_end));
-    for (const Size position : delinearize(offset, part_of(to, to_begin, to_end))) result.push_back(position);
+    const Size offset =
+        linearize(part_of(index, from_begin, from_end), part_of(from, from_begin, from_end));
+    for (const Size position : delinearize(offset, part_of(to, to_begin, to_end)))
+      result.push_back(position);
   }
   return result;
 }
@@ -23,7 +25,8 @@ Index reshaped_index(const Index& index, const Shape& from, const Shape& to) {
 Size within(Size position, Size extent) { return both(ge(position, 0), lt(position, extent)); }
 
 /// The operand's index from the result's, where `axes` are not in the result.
-OperandRead with_free_axes(const Shape& shape, const Axes& axes, std::span<const Size> kept, IndexNames& names) {
+OperandRead with_free_axes(const Shape& shape, const Axes& axes, std::span<const Size> kept,
+                           IndexNames& names) {
   OperandRead read{.index = Index(shape.size())};
   for (const int axis : axes) read.free.push_back(read.index[axis] = names.fresh(shape[axis]));
   for (int axis = 0, next = 0; axis < std::ssize(shape); ++axis) {
@@ -76,7 +79,8 @@ class SymbolicEvaluator {
   }
 
   static std::optional<Size> stored(Value constant, Size offset) {
-    if (!offset.is_constant() || offset.value() < 0 || offset.value() >= constant.count().value()) return std::nullopt;
+    if (!offset.is_constant() || offset.value() < 0 || offset.value() >= constant.count().value())
+      return std::nullopt;
     if (constant.dtype() == DType::I64) return element<int64_t>(*constant, offset.value());
     if (constant.dtype() == DType::I32) return element<int32_t>(*constant, offset.value());
     return element<uint8_t>(*constant, offset.value()) != 0;
@@ -98,7 +102,8 @@ class SymbolicEvaluator {
     Index source = operand_read(*value, 0, index, names_).index;
     const Axes axes = value->axes(kAxes);
     for (size_t i = 0; i < axes.size(); ++i) {
-      const auto position = at(value.operand(i + 1), operand_read(*value, i + 1, index, names_).index);
+      const auto position =
+          at(value.operand(i + 1), operand_read(*value, i + 1, index, names_).index);
       if (!position) return std::nullopt;
       source[axes[i]] = clamp(*position, 0, value.operand(0).size(axes[i]) - 1);
     }
@@ -107,10 +112,12 @@ class SymbolicEvaluator {
 
   std::optional<Size> reduced(Value value, const Index& index) {
     const Value x = value.operand(0);
-    if (x.rank() != 1 || !index.empty() || x.size(0).bounds().high > kMaxRank || !x.size(0).is_constant()) {
+    if (x.rank() != 1 || !index.empty() || x.size(0).bounds().high > kMaxRank ||
+        !x.size(0).is_constant()) {
       return std::nullopt;
     }
-    std::optional<Size> total = x.size(0) == 0 && value->combiner() == Op::Mul ? std::optional<Size>(1) : std::nullopt;
+    std::optional<Size> total =
+        x.size(0) == 0 && value->combiner() == Op::Mul ? std::optional<Size>(1) : std::nullopt;
     for (int64_t i = 0; i < x.size(0).value(); ++i) {
       const std::optional<Size> next = at(x, {i});
       if (!next) return std::nullopt;
@@ -171,11 +178,13 @@ OperandRead operand_read(const Node& node, size_t operand, const Index& index, I
     case Op::Transpose: return {build::permuted(index, build::inverse(node.axes(kPermutation)))};
     case Op::Broadcast:
       for (size_t i = 0; i < shape.size(); ++i) {
-        if (!node.graph->proves(eq(shape[i], node.shape[i]))) read.index[i] = index[i] * ne(shape[i], 1);
+        if (!node.graph->proves(eq(shape[i], node.shape[i])))
+          read.index[i] = index[i] * ne(shape[i], 1);
       }
       return read;
     case Op::Slice:
-      for (size_t i = 0; i < shape.size(); ++i) read.index[i] = attributes[kStarts][i] + index[i] * attributes[kSteps][i];
+      for (size_t i = 0; i < shape.size(); ++i)
+        read.index[i] = attributes[kStarts][i] + index[i] * attributes[kSteps][i];
       return read;
     case Op::Pad:
       if (operand == 1) return {};
@@ -187,7 +196,8 @@ OperandRead operand_read(const Node& node, size_t operand, const Index& index, I
       return read;
     case Op::Concat: {
       const int64_t axis = node.integer(kAxis);
-      for (size_t i = 0; i < operand; ++i) read.index[axis] = read.index[axis] - node.operands[i].size(axis);
+      for (size_t i = 0; i < operand; ++i)
+        read.index[axis] = read.index[axis] - node.operands[i].size(axis);
       read.guard = within(read.index[axis], shape[axis]);
       return read;
     }
@@ -219,7 +229,8 @@ std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to) {
     for (size_t j = to_begin; j < to.size(); ++j) {
       to_count = to_count * to[j];
       if (to_count != from_count) continue;
-      groups.push_back({std::exchange(from_begin, i + 1), i + 1, std::exchange(to_begin, j + 1), j + 1});
+      groups.push_back(
+          {std::exchange(from_begin, i + 1), i + 1, std::exchange(to_begin, j + 1), j + 1});
       from_count = 1;
       break;
     }
@@ -238,7 +249,8 @@ Size linearize(const Index& index, const Shape& shape) {
 
 Index delinearize(Size offset, const Shape& shape) {
   Index index(shape.size());
-  const auto outermost = std::ranges::find_if(shape, [](Size size) { return size != 1; }) - shape.begin();
+  const auto outermost =
+      std::ranges::find_if(shape, [](Size size) { return size != 1; }) - shape.begin();
   for (auto i = std::ssize(shape) - 1; i >= outermost; --i) {
     if (shape[i] == 1 || shape[i] == 0) continue;
     index[i] = i == outermost ? offset : mod(offset, shape[i]);
@@ -249,7 +261,8 @@ Index delinearize(Size offset, const Shape& shape) {
 
 Size iota_element(const Node& iota, const Index& index) {
   SizeMap<Size> positions;
-  for (int axis = 0; axis < std::ssize(index); ++axis) positions[build::axis_variable(axis)] = index[axis];
+  for (int axis = 0; axis < std::ssize(index); ++axis)
+    positions[build::axis_variable(axis)] = index[axis];
   return substitute(iota.attributes[kExpression][0], positions);
 }
 

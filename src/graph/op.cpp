@@ -12,7 +12,8 @@ void expect(bool holds, const Node& node, std::string_view need) {
   if (holds) return;
   std::vector<std::string> types;
   types.reserve(node.operands.size());
-  for (const Value operand : node.operands) types.push_back(type_text(operand.dtype(), operand.shape()));
+  for (const Value operand : node.operands)
+    types.push_back(type_text(operand.dtype(), operand.shape()));
   throw CompileError("{} needs {}, but has ({})", info(node.op).name, need, fmt::join(types, ", "));
 }
 
@@ -32,11 +33,13 @@ void expect_distinct_axes(const Node& node, Axes axes, int rank) {
 
 void require_shape(Conditions& c, const Node& node, const Shape& a, const Shape& b) {
   expect(a.size() == b.size(), node, "equal ranks");
-  for (size_t i = 0; i < a.size(); ++i) c.require(eq(a[i], b[i]), "the shapes ", a, " and ", b, " must be equal");
+  for (size_t i = 0; i < a.size(); ++i)
+    c.require(eq(a[i], b[i]), "the shapes ", a, " and ", b, " must be equal");
 }
 
 void require_valid_shape(Node& node, Conditions& c) {
-  for (const Size size : node.shape) c.require(ge(size, 0), "the shape ", node.shape, " has a negative size");
+  for (const Size size : node.shape)
+    c.require(ge(size, 0), "the shape ", node.shape, " has a negative size");
 }
 
 Shape without(const Shape& shape, const Axes& axes) {
@@ -57,8 +60,9 @@ void input(Node& node, Conditions& /*c*/) {
 
 void constant(Node& node, Conditions& c) {
   require_valid_shape(node, c);
-  expect(node.data && product(node.shape) * byte_width(node.dtype) == std::ssize(node.data->bytes()),
-         node, "as much data as its shape holds");
+  expect(
+      node.data && product(node.shape) * byte_width(node.dtype) == std::ssize(node.data->bytes()),
+      node, "as much data as its shape holds");
 }
 
 void iota(Node& node, Conditions& c) {
@@ -126,8 +130,8 @@ void broadcast(Node& node, Conditions& c) {
   node.dtype = x.dtype();
   require_valid_shape(node, c);
   for (int i = 0; i < x.rank(); ++i) {
-    c.require(either(eq(x.size(i), 1), eq(x.size(i), node.shape[i])), "cannot broadcast ", x.shape(),
-              " to ", node.shape);
+    c.require(either(eq(x.size(i), 1), eq(x.size(i), node.shape[i])), "cannot broadcast ",
+              x.shape(), " to ", node.shape);
   }
 }
 
@@ -141,9 +145,10 @@ void slice(Node& node, Conditions& c) {
     const Size count = node.shape[i], first = node.attributes[kStarts][i];
     const int64_t step = node.attributes[kSteps][i].value();
     const Size last = first + (count - 1) * step;
-    const Size inside = step > 0 ? both(ge(first, 0), lt(last, x.size(i))) : both(ge(last, 0), lt(first, x.size(i)));
-    c.require(either(eq(count, 0), inside), "cannot take ", count, " elements from position ", first,
-              " of a dimension of size ", x.size(i));
+    const Size inside = step > 0 ? both(ge(first, 0), lt(last, x.size(i)))
+                                 : both(ge(last, 0), lt(first, x.size(i)));
+    c.require(either(eq(count, 0), inside), "cannot take ", count, " elements from position ",
+              first, " of a dimension of size ", x.size(i));
   }
 }
 
@@ -199,8 +204,9 @@ void expect_combiner(Node& node) {
   expect_lengths(node, {kCombiner}, 1);
   const Op op = node.combiner();
   node.dtype = node.operands[0].dtype();
-  expect(node.dtype == DType::Bool ? op == Op::And || op == Op::Or
-                                   : op == Op::Add || op == Op::Mul || op == Op::Min || op == Op::Max,
+  expect(node.dtype == DType::Bool
+             ? op == Op::And || op == Op::Or
+             : op == Op::Add || op == Op::Mul || op == Op::Min || op == Op::Max,
          node, "a combiner that suits the type");
 }
 
@@ -243,10 +249,11 @@ void multiply(Node& node, Conditions& c, const Shape& rhs) {
   const Value a = node.operands[0];
   expect_float32(node);
   const auto rank = static_cast<int>(rhs.size());
-  expect(a.rank() >= 2 && (rank == 2 || rank == a.rank()), node, "matrices with the same batch rank");
+  expect(a.rank() >= 2 && (rank == 2 || rank == a.rank()), node,
+         "matrices with the same batch rank");
   for (int i = 0; i < rank - 1; ++i) {
-    c.require(eq(i == rank - 2 ? a.size(-1) : a.size(i), rhs[i]), "cannot multiply matrices of shapes ",
-              a.shape(), " and ", rhs);
+    c.require(eq(i == rank - 2 ? a.size(-1) : a.size(i), rhs[i]),
+              "cannot multiply matrices of shapes ", a.shape(), " and ", rhs);
   }
   node.shape = a.shape();
   node.shape.back() = rhs.back();
@@ -259,7 +266,8 @@ void packed_matmul(Node& node, Conditions& c) {
   expect_lengths(node, {kColumns}, 1);
   expect(panels.rank() >= 3 && panels.size(-1).is_constant(), node, "panels of a fixed width");
   const Size columns = node.attributes[kColumns][0];
-  c.require(eq(panels.size(-3), ceil_div(columns, panels.size(-1))), "the panels must cover ", columns);
+  c.require(eq(panels.size(-3), ceil_div(columns, panels.size(-1))), "the panels must cover ",
+            columns);
   Shape rhs(panels.shape().begin(), panels.shape().end() - 3);
   rhs.insert(rhs.end(), {panels.size(-2), columns});
   multiply(node, c, rhs);
@@ -271,7 +279,8 @@ void convolve(Node& node, Conditions& c, const Sizes& window, Size channels) {
   expect_lengths(node, {kBefore, kAfter, kStrides, kDilations}, window.size());
   node.shape = x.shape();
   for (size_t i = 0; i < window.size(); ++i) {
-    const Size padded = node.shape[i + 1] + node.attributes[kBefore][i] + node.attributes[kAfter][i];
+    const Size padded =
+        node.shape[i + 1] + node.attributes[kBefore][i] + node.attributes[kAfter][i];
     node.shape[i + 1] = count_windows(node, c, i, padded, window[i]);
   }
   node.shape.back() = channels;
@@ -279,17 +288,19 @@ void convolve(Node& node, Conditions& c, const Sizes& window, Size channels) {
 
 void conv(Node& node, Conditions& c) {
   const Value x = node.operands[0], w = node.operands[1];
-  expect(x.rank() >= 3 && w.rank() == x.rank(), node, "an input and weights of one rank, 3 or more");
+  expect(x.rank() >= 3 && w.rank() == x.rank(), node,
+         "an input and weights of one rank, 3 or more");
   expect(w.count().is_constant() && w.count() != 0 && x.size(-1).is_constant() && x.size(-1) != 0 &&
-             mod(x.size(-1), w.size(-2)) == 0 && mod(w.size(-1), floor_div(x.size(-1), w.size(-2))) == 0,
+             mod(x.size(-1), w.size(-2)) == 0 &&
+             mod(w.size(-1), floor_div(x.size(-1), w.size(-2))) == 0,
          node, "fixed weights, and channels that divide into groups");
   convolve(node, c, Sizes(w.shape().begin(), w.shape().end() - 2), w.size(-1));
 }
 
 void packed_conv(Node& node, Conditions& c) {
   const Value x = node.operands[0], panels = node.operands[1];
-  expect(x.rank() >= 3 && panels.rank() == 4 && panels.count().is_constant() && panels.count() != 0, node,
-         "fixed panels [group, panel, k, lanes]");
+  expect(x.rank() >= 3 && panels.rank() == 4 && panels.count().is_constant() && panels.count() != 0,
+         node, "fixed panels [group, panel, k, lanes]");
   expect_lengths(node, {kWindow}, x.rank() - 2);
   expect_lengths(node, {kChannels}, 1);
   const Size groups = panels.size(0), channels = node.attributes[kChannels][0];
@@ -308,7 +319,8 @@ void attention(Node& node, Conditions& c) {
          "three operands of rank 4, a scale, and perhaps a bias");
   require_shape(c, node, k.shape(), {q.size(0), k.size(1), q.size(2), q.size(3)});
   require_shape(c, node, v.shape(), {q.size(0), k.size(1), q.size(2), v.size(3)});
-  if (x.size() == 5) require_shape(c, node, x[4].shape(), {q.size(0), q.size(2), q.size(1), k.size(1)});
+  if (x.size() == 5)
+    require_shape(c, node, x[4].shape(), {q.size(0), q.size(2), q.size(1), k.size(1)});
   node.shape = {q.size(0), q.size(1), q.size(2), v.size(3)};
 }
 
@@ -374,7 +386,10 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
 }};
 // clang-format on
 
-static_assert(std::ranges::all_of(kOps, [](const OpInfo& op) { return &op == &kOps[static_cast<size_t>(op.op)]; }),
+static_assert(std::ranges::all_of(kOps,
+                                  [](const OpInfo& op) {
+                                    return &op == &kOps[static_cast<size_t>(op.op)];
+                                  }),
               "the table must follow the order of Op");
 
 }  // namespace

@@ -10,20 +10,46 @@ namespace supple {
 /// The primitives. `op.cpp` declares each one, with its traits and its shape rule.
 enum class Op : uint8_t {
   // Sources.
-  Input,     // attribute: the declared sizes, each a constant or a symbol that it binds
+  Input,  // attribute: the declared sizes, each a constant or a symbol that it binds
   Constant,
   Iota,      // element [i0, i1, ...] is a size expression of `axis_variable`s; f64 for a Real
   ReadSize,  // binds a symbol to the value of a scalar: how data becomes a size
   // Elementwise, on operands of one shape.
-  Convert, Neg, Abs, Floor, Ceil, Round, Trunc, Sqrt, Exp, Expm1, Log, Log1p, Tanh, Erf, Sin, Cos,
-  Not, Add, Sub, Mul,
+  Convert,
+  Neg,
+  Abs,
+  Floor,
+  Ceil,
+  Round,
+  Trunc,
+  Sqrt,
+  Exp,
+  Expm1,
+  Log,
+  Log1p,
+  Tanh,
+  Erf,
+  Sin,
+  Cos,
+  Not,
+  Add,
+  Sub,
+  Mul,
   Div,  // integers round toward zero, and give 0 for a divisor of 0
   Rem,  // has the sign of the dividend
   Pow,
   Min,  // Min and Max pass NaN on
-  Max, And, Or, Xor, Equal, Less, LessEqual, Select,
+  Max,
+  And,
+  Or,
+  Xor,
+  Equal,
+  Less,
+  LessEqual,
+  Select,
   // Index remaps.
-  Reshape, Transpose,
+  Reshape,
+  Transpose,
   Broadcast,  // keeps the rank; a dimension that is 1, perhaps only at run time, is repeated
   Slice,      // a negative step walks backward
   Pad,        // (x, scalar); negative padding crops
@@ -37,14 +63,15 @@ enum class Op : uint8_t {
   Conv,       // [n, space..., c] with weights [window..., c / groups, o]
   Attention,  // (q, k, v, scale, bias?) on [batch, position, head, feature]; bias is [b, h, q, k]
   // Contractions on weights that layout has cut into panels, [batch..., panel, k, lanes].
-  PackedMatMul, PackedConv,
+  PackedMatMul,
+  PackedConv,
 };
 inline constexpr int kOpCount = static_cast<int>(Op::PackedConv) + 1;
 
 enum Trait : uint8_t {
   kElementwise = 1,
-  kRemap = 2,      // moves elements and computes nothing
-  kView = 4,       // a remap whose every element comes from its one operand
+  kRemap = 2,  // moves elements and computes nothing
+  kView = 4,   // a remap whose every element comes from its one operand
   kReduction = 8,
   kContraction = 16,
   kBindsSymbols = 32,  // has an effect, and its attributes are never simplified
@@ -57,12 +84,12 @@ enum class NanRows : uint8_t { Keep, ZeroIfAllMasked, Zero };
 /// Where each operation keeps its attributes.
 namespace attribute {
 inline constexpr int kDeclared = 0, kExpression = 0, kPermutation = 0, kAxis = 0, kNanRows = 0;
-inline constexpr int kStarts = 0, kSteps = 1;                // Slice
-inline constexpr int kBefore = 0, kAfter = 1;                // Pad, Conv, PackedConv
-inline constexpr int kAxes = 0, kCombiner = 1;               // Reduce; Gather has kAxes
+inline constexpr int kStarts = 0, kSteps = 1;                    // Slice
+inline constexpr int kBefore = 0, kAfter = 1;                    // Pad, Conv, PackedConv
+inline constexpr int kAxes = 0, kCombiner = 1;                   // Reduce; Gather has kAxes
 inline constexpr int kStrides = 2, kDilations = 3, kWindow = 4;  // Window, Conv, PackedConv
-inline constexpr int kColumns = 0;                           // PackedMatMul
-inline constexpr int kChannels = 5;                          // PackedConv
+inline constexpr int kColumns = 0;                               // PackedMatMul
+inline constexpr int kChannels = 5;                              // PackedConv
 }  // namespace attribute
 
 struct Node;

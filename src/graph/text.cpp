@@ -46,10 +46,12 @@ std::string constant_text(Value constant, Detail detail) {
 }
 
 std::string check_text(const Check& check) {
-  std::string text = fmt::format("{} {} else {}", check.kind == Check::Kind::Assumption ? "assume" : "require",
-                                 to_string(check.condition), quote(check.message.texts()[0]));
+  std::string text =
+      fmt::format("{} {} else {}", check.kind == Check::Kind::Assumption ? "assume" : "require",
+                  to_string(check.condition), quote(check.message.texts()[0]));
   for (size_t i = 0; i < check.message.sizes().size(); ++i) {
-    text += fmt::format(" {{{}}} {}", to_string(check.message.sizes()[i]), quote(check.message.texts()[i + 1]));
+    text += fmt::format(" {{{}}} {}", to_string(check.message.sizes()[i]),
+                        quote(check.message.texts()[i + 1]));
   }
   return text + (check.location.empty() ? "" : " at " + quote(check.location)) + "\n";
 }
@@ -157,7 +159,8 @@ class Parser {
       const Value target = reference();
       const Values& inputs = graph_->inputs();
       output.updates_input = static_cast<int>(std::ranges::find(inputs, target) - inputs.begin());
-      if (!target.is(Op::Input) || target.dtype() != output.value.dtype() || target.shape() != output.value.shape()) {
+      if (!target.is(Op::Input) || target.dtype() != output.value.dtype() ||
+          target.shape() != output.value.shape()) {
         scanner_.fail("expected an input of the same type");
       }
     }
@@ -176,14 +179,17 @@ class Parser {
       scanner_.quoted();
       constexpr int64_t kMaxBytes = int64_t{1} << 32;
       const Interval size = (product(node.shape) * byte_width(node.dtype)).bounds();
-      if (size.low < 0 || size.high > kMaxBytes) scanner_.fail("expected a fixed shape of at most 4 GB");
+      if (size.low < 0 || size.high > kMaxBytes)
+        scanner_.fail("expected a fixed shape of at most 4 GB");
       bytes.resize(size.high);
     } else {
       with_storage_type(node.dtype, [&](auto element) {
         list([&] {
           const std::string_view text = scanner_.number();
-          const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), element);
-          if (status != std::errc() || end != text.data() + text.size()) scanner_.fail("expected a number of this type");
+          const auto [end, status] =
+              std::from_chars(text.data(), text.data() + text.size(), element);
+          if (status != std::errc() || end != text.data() + text.size())
+            scanner_.fail("expected a number of this type");
           bytes.append(reinterpret_cast<const char*>(&element), sizeof element);
         });
       });
@@ -225,12 +231,14 @@ class Parser {
     const Value value = graph_->add(node);
     if (has(node.op, kBindsSymbols)) {
       for (const Size size : node.attributes[attribute::kDeclared]) {
-        if (!size.is_constant() && !bound_.insert(size.name()).second) throw CompileError("{} is bound twice", size.name());
+        if (!size.is_constant() && !bound_.insert(size.name()).second)
+          throw CompileError("{} is bound twice", size.name());
       }
     }
     const auto equal = [&](Size a, Size b) { return graph_->proves(eq(a, b)); };
     if (value.dtype() != node.dtype || !std::ranges::equal(value.shape(), node.shape, equal)) {
-      throw CompileError("the type of this operation is {}", type_text(value.dtype(), value.shape()));
+      throw CompileError("the type of this operation is {}",
+                         type_text(value.dtype(), value.shape()));
     }
     if (!values_.emplace(label, value).second) throw CompileError("%{} is defined twice", label);
   }
@@ -259,22 +267,28 @@ std::string to_text(const Graph& graph, Detail detail) {
     std::vector<std::string_view> operands;
     for (const Value operand : value->operands) operands.emplace_back(labels[operand]);
     labels[value] = fmt::format("%{}", count++);
-    text += fmt::format("{}: {} = {}({})", labels[value], type_text(value.dtype(), value.shape()), op.name,
-                        fmt::join(operands, ", "));
+    text += fmt::format("{}: {} = {}({})", labels[value], type_text(value.dtype(), value.shape()),
+                        op.name, fmt::join(operands, ", "));
     for (size_t slot = 0; slot < value->attributes.size(); ++slot) {
       const std::string_view name = op.attributes[slot];
       if (name.empty()) continue;
       text += fmt::format(" {}={}", name,
-                          name == "with" ? std::string(info(value->combiner()).name) : to_string(value->attributes[slot]));
+                          name == "with" ? std::string(info(value->combiner()).name)
+                                         : to_string(value->attributes[slot]));
     }
     if (value.is(Op::Input)) text += " " + quote(value->name);
     if (value.is(Op::Constant)) text += constant_text(value, detail);
-    if (detail != Detail::Meaning && value->location && !value->location->empty()) text += " at " + quote(*value->location);
+    if (detail != Detail::Meaning && value->location && !value->location->empty())
+      text += " at " + quote(*value->location);
     text += '\n';
   }
   for (const Output& output : graph.outputs) {
-    text += "output " + labels[output.value] + (output.name.empty() ? "" : " " + quote(output.name));
-    text += (output.updates_input < 0 ? "" : " updates " + labels[graph.inputs()[output.updates_input]]) + "\n";
+    text +=
+        "output " + labels[output.value] + (output.name.empty() ? "" : " " + quote(output.name));
+    text +=
+        (output.updates_input < 0 ? ""
+                                  : " updates " + labels[graph.inputs()[output.updates_input]]) +
+        "\n";
   }
   return text;
 }

@@ -12,7 +12,9 @@ namespace supple::kernel {
 
 struct Builder::State {
   explicit State(llvm::Function* function)
-      : function(function), context(function->getContext()), ir(context),
+      : function(function),
+        context(function->getContext()),
+        ir(context),
         entry(llvm::BasicBlock::Create(context, "", function)) {
     llvm::BasicBlock* body = block();
     ir.SetInsertPoint(entry);
@@ -47,7 +49,8 @@ struct Builder::State {
   Reg from_memory(Reg bits, DType dtype) {
     Builder& b = *bits.builder;
     if (dtype == DType::Bool) return ~(bits == 0);
-    if (dtype == DType::BF16) return b.reinterpret(b.shift_left(b.convert(bits, DType::U32), 16), DType::F32);
+    if (dtype == DType::BF16)
+      return b.reinterpret(b.shift_left(b.convert(bits, DType::U32), 16), DType::F32);
     if (dtype != DType::F16) return bits;
     llvm::Value* half = ir.CreateBitCast(bits.value, widen(ir.getHalfTy(), bits.lanes));
     return {&b, ir.CreateFPExt(half, type(DType::F32, bits.lanes)), DType::F32, bits.lanes};
@@ -90,15 +93,18 @@ struct Builder::State {
   llvm::Value* integer_instruction(Op op, bool sign, llvm::Value* a, llvm::Value* b) {
     switch (op) {
       case Op::Neg: return ir.CreateNeg(a);
-      case Op::Abs: return sign ? ir.CreateBinaryIntrinsic(llvm::Intrinsic::abs, a, ir.getFalse()) : a;
+      case Op::Abs:
+        return sign ? ir.CreateBinaryIntrinsic(llvm::Intrinsic::abs, a, ir.getFalse()) : a;
       case Op::Not: return ir.CreateNot(a);
       case Op::Add: return ir.CreateAdd(a, b);
       case Op::Sub: return ir.CreateSub(a, b);
       case Op::Mul: return ir.CreateMul(a, b);
       case Op::Div: return sign ? ir.CreateSDiv(a, b) : ir.CreateUDiv(a, b);
       case Op::Rem: return sign ? ir.CreateSRem(a, b) : ir.CreateURem(a, b);
-      case Op::Min: return ir.CreateBinaryIntrinsic(sign ? llvm::Intrinsic::smin : llvm::Intrinsic::umin, a, b);
-      case Op::Max: return ir.CreateBinaryIntrinsic(sign ? llvm::Intrinsic::smax : llvm::Intrinsic::umax, a, b);
+      case Op::Min:
+        return ir.CreateBinaryIntrinsic(sign ? llvm::Intrinsic::smin : llvm::Intrinsic::umin, a, b);
+      case Op::Max:
+        return ir.CreateBinaryIntrinsic(sign ? llvm::Intrinsic::smax : llvm::Intrinsic::umax, a, b);
       case Op::And: return ir.CreateAnd(a, b);
       case Op::Or: return ir.CreateOr(a, b);
       case Op::Xor: return ir.CreateXor(a, b);
@@ -117,7 +123,8 @@ struct Builder::State {
 
 Pointer Pointer::operator+(Reg elements) const {
   Builder::State& s = *builder->state_;
-  return {builder, s.ir.CreateGEP(s.type(Builder::State::stored(dtype)), value, elements.value), dtype};
+  return {builder, s.ir.CreateGEP(s.type(Builder::State::stored(dtype)), value, elements.value),
+          dtype};
 }
 
 Pointer Pointer::operator+(int64_t elements) const { return *this + builder->integer(elements); }
@@ -134,11 +141,13 @@ Variable::Variable(Reg initial) : slot_(initial) {
 
 Reg Variable::get() const {
   Builder::State& s = *slot_.builder->state_;
-  return {slot_.builder, s.ir.CreateLoad(s.type(slot_.dtype, slot_.lanes), slot_.value), slot_.dtype, slot_.lanes};
+  return {slot_.builder, s.ir.CreateLoad(s.type(slot_.dtype, slot_.lanes), slot_.value),
+          slot_.dtype, slot_.lanes};
 }
 
 void Variable::set(Reg value) const {
-  slot_.builder->state_->ir.CreateStore(slot_.builder->splat(value, slot_.lanes).value, slot_.value);
+  slot_.builder->state_->ir.CreateStore(slot_.builder->splat(value, slot_.lanes).value,
+                                        slot_.value);
 }
 
 Builder::Builder(Function function) : state_(std::make_unique<State>(function.handle)) {}
@@ -146,14 +155,20 @@ Builder::~Builder() { state_->ir.CreateRetVoid(); }
 
 Reg Builder::parameter(int position) { return {this, state_->function->getArg(position)}; }
 
-Pointer Builder::pointer_parameter(int position, DType dtype) { return {this, state_->function->getArg(position), dtype}; }
+Pointer Builder::pointer_parameter(int position, DType dtype) {
+  return {this, state_->function->getArg(position), dtype};
+}
 
 Reg Builder::integer(int64_t value, DType dtype) {
   const unsigned bits = state_->type(dtype)->getIntegerBitWidth();
-  return {this, llvm::ConstantInt::get(state_->context, llvm::APInt(64, value, true).zextOrTrunc(bits)), dtype};
+  return {this,
+          llvm::ConstantInt::get(state_->context, llvm::APInt(64, value, true).zextOrTrunc(bits)),
+          dtype};
 }
 
-Reg Builder::real(double value, DType dtype) { return {this, llvm::ConstantFP::get(state_->type(dtype), value), dtype}; }
+Reg Builder::real(double value, DType dtype) {
+  return {this, llvm::ConstantFP::get(state_->type(dtype), value), dtype};
+}
 
 Reg Builder::lane_numbers(int lanes, DType dtype) {
   std::vector<llvm::Constant*> numbers;
@@ -170,12 +185,14 @@ Reg Builder::splat(Reg x, int lanes) {
 
 Reg Builder::instruction(Op op, Reg a, Reg b) {
   if (b) {
-    if (a.dtype != b.dtype) throw InternalError("{} mixes {} and {}", info(op).name, name(a.dtype), name(b.dtype));
+    if (a.dtype != b.dtype)
+      throw InternalError("{} mixes {} and {}", info(op).name, name(a.dtype), name(b.dtype));
     a = splat(a, std::max(a.lanes, b.lanes));
     b = splat(b, a.lanes);
   }
-  llvm::Value* result = is_float(a.dtype) ? state_->float_instruction(op, a.value, b.value)
-                                          : state_->integer_instruction(op, is_signed(a.dtype), a.value, b.value);
+  llvm::Value* result = is_float(a.dtype)
+                            ? state_->float_instruction(op, a.value, b.value)
+                            : state_->integer_instruction(op, is_signed(a.dtype), a.value, b.value);
   const bool compares = op == Op::Equal || op == Op::Less || op == Op::LessEqual;
   return {this, result, compares ? DType::Bool : a.dtype, a.lanes};
 }
@@ -190,47 +207,62 @@ Reg Builder::select(Reg condition, Reg a, Reg b) {
 Reg Builder::fused_multiply_add(Reg a, Reg b, Reg c) {
   const int lanes = std::max({a.lanes, b.lanes, c.lanes});
   const std::array operands = {splat(a, lanes).value, splat(b, lanes).value, splat(c, lanes).value};
-  return {this, state_->ir.CreateIntrinsic(llvm::Intrinsic::fma, {operands[0]->getType()}, operands), a.dtype, lanes};
+  return {this,
+          state_->ir.CreateIntrinsic(llvm::Intrinsic::fma, {operands[0]->getType()}, operands),
+          a.dtype, lanes};
 }
 
-Reg Builder::shift_left(Reg x, int bits) { return {this, state_->ir.CreateShl(x.value, bits), x.dtype, x.lanes}; }
+Reg Builder::shift_left(Reg x, int bits) {
+  return {this, state_->ir.CreateShl(x.value, bits), x.dtype, x.lanes};
+}
 
 Reg Builder::shift_right(Reg x, int bits) {
   llvm::IRBuilder<>& ir = state_->ir;
-  return {this, is_signed(x.dtype) ? ir.CreateAShr(x.value, bits) : ir.CreateLShr(x.value, bits), x.dtype, x.lanes};
+  return {this, is_signed(x.dtype) ? ir.CreateAShr(x.value, bits) : ir.CreateLShr(x.value, bits),
+          x.dtype, x.lanes};
 }
 
 Reg Builder::convert(Reg x, DType dtype) {
   if (x.dtype == dtype) return x;
   if (dtype == DType::Bool) return ~(x == 0);
-  if (compute_type(dtype) != dtype) return state_->from_memory(state_->to_memory(convert(x, DType::F32), dtype), dtype);
+  if (compute_type(dtype) != dtype)
+    return state_->from_memory(state_->to_memory(convert(x, DType::F32), dtype), dtype);
   llvm::IRBuilder<>& ir = state_->ir;
   llvm::Type* type = state_->type(dtype, x.lanes);
   const auto made = [&](llvm::Value* value) { return Reg{this, value, dtype, x.lanes}; };
   if (!is_float(x.dtype)) {
     if (!is_float(dtype)) return made(ir.CreateIntCast(x.value, type, is_signed(x.dtype)));
-    return made(is_signed(x.dtype) ? ir.CreateSIToFP(x.value, type) : ir.CreateUIToFP(x.value, type));
+    return made(is_signed(x.dtype) ? ir.CreateSIToFP(x.value, type)
+                                   : ir.CreateUIToFP(x.value, type));
   }
   if (is_float(dtype)) return made(ir.CreateFPCast(x.value, type));
   // Narrow integers wrap, as they do in C on common processors.
   if (byte_width(dtype) < 4) return convert(convert(x, DType::I32), dtype);
   if (dtype == DType::U32) return convert(convert(x, DType::I64), dtype);
-  return made(ir.CreateFreeze(is_signed(dtype) ? ir.CreateFPToSI(x.value, type) : ir.CreateFPToUI(x.value, type)));
+  return made(ir.CreateFreeze(is_signed(dtype) ? ir.CreateFPToSI(x.value, type)
+                                               : ir.CreateFPToUI(x.value, type)));
 }
 
 Reg Builder::reinterpret(Reg x, DType dtype) {
   return {this, state_->ir.CreateBitCast(x.value, state_->type(dtype, x.lanes)), dtype, x.lanes};
 }
 
-Reg Builder::any(Reg mask) { return mask.lanes == 1 ? mask : Reg{this, state_->ir.CreateOrReduce(mask.value), DType::Bool}; }
+Reg Builder::any(Reg mask) {
+  return mask.lanes == 1 ? mask : Reg{this, state_->ir.CreateOrReduce(mask.value), DType::Bool};
+}
 
 Reg Builder::shuffle(Reg a, Reg b, std::span<const int> picks) {
-  return {this, state_->ir.CreateShuffleVector(a.value, b.value, llvm::ArrayRef(picks.data(), picks.size())), a.dtype,
-          static_cast<int>(picks.size())};
+  return {
+      this,
+      state_->ir.CreateShuffleVector(a.value, b.value, llvm::ArrayRef(picks.data(), picks.size())),
+      a.dtype, static_cast<int>(picks.size())};
 }
 
 Reg Builder::lane(Reg vector, Reg position) {
-  return vector.lanes == 1 ? vector : Reg{this, state_->ir.CreateExtractElement(vector.value, position.value), vector.dtype};
+  return vector.lanes == 1
+             ? vector
+             : Reg{this, state_->ir.CreateExtractElement(vector.value, position.value),
+                   vector.dtype};
 }
 
 Pointer Builder::pointer(Reg address, DType dtype) {
@@ -263,10 +295,12 @@ Reg Builder::load(Pointer from, Lanes lanes, bool fixed) {
   const llvm::Align alignment(byte_width(stored));
   llvm::Instruction* loaded = nullptr;
   if (lanes.mask && lanes.count > 1) {
-    loaded = s.ir.CreateMaskedLoad(type, from.value, alignment, lanes.mask.value, llvm::Constant::getNullValue(type));
+    loaded = s.ir.CreateMaskedLoad(type, from.value, alignment, lanes.mask.value,
+                                   llvm::Constant::getNullValue(type));
   } else {
     loaded = s.ir.CreateAlignedLoad(type, from.value, alignment);
-    if (fixed) loaded->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(s.context, {}));
+    if (fixed)
+      loaded->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(s.context, {}));
   }
   return s.from_memory({this, loaded, stored, lanes.count}, from.dtype);
 }
@@ -275,8 +309,9 @@ Reg Builder::gather(Pointer base, Reg offsets, Reg mask) {
   State& s = *state_;
   const DType stored = State::stored(base.dtype);
   llvm::Type* type = s.type(stored, offsets.lanes);
-  llvm::Value* loaded = s.ir.CreateMaskedGather(type, (base + offsets).value, llvm::Align(byte_width(stored)), mask.value,
-                                                llvm::Constant::getNullValue(type));
+  llvm::Value* loaded =
+      s.ir.CreateMaskedGather(type, (base + offsets).value, llvm::Align(byte_width(stored)),
+                              mask.value, llvm::Constant::getNullValue(type));
   return s.from_memory({this, loaded, stored, offsets.lanes}, base.dtype);
 }
 
@@ -292,8 +327,9 @@ void Builder::store(Pointer to, Reg value, Lanes lanes) {
 
 void Builder::prefetch(Pointer at, Cache cache) {
   llvm::IRBuilder<>& ir = state_->ir;
-  ir.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir.getPtrTy()},
-                     {at.value, ir.getInt32(0), ir.getInt32(cache == Cache::Nearest ? 3 : 2), ir.getInt32(1)});
+  ir.CreateIntrinsic(
+      llvm::Intrinsic::prefetch, {ir.getPtrTy()},
+      {at.value, ir.getInt32(0), ir.getInt32(cache == Cache::Nearest ? 3 : 2), ir.getInt32(1)});
 }
 
 void Builder::loop(Reg begin, Reg end, int64_t step, const std::function<void(Reg)>& body) {
@@ -320,7 +356,8 @@ void Builder::loop(Reg begin, Reg end, int64_t step, const std::function<void(Re
   });
 }
 
-void Builder::branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise) {
+void Builder::branch(Reg condition, const std::function<void()>& then,
+                     const std::function<void()>& otherwise) {
   if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition.value)) {
     if (const auto& taken = known->isOne() ? then : otherwise) taken();
     return;
@@ -343,7 +380,8 @@ void Builder::call(Function function, std::span<llvm::Value* const> arguments) {
 Reg Builder::call_host(Reg address, Reg a, Reg b) {
   llvm::Type* real = state_->ir.getDoubleTy();
   auto* type = llvm::FunctionType::get(real, {real, real}, false);
-  return {this, state_->ir.CreateCall(type, pointer(address, DType::U8).value, {a.value, b.value}), DType::F64};
+  return {this, state_->ir.CreateCall(type, pointer(address, DType::U8).value, {a.value, b.value}),
+          DType::F64};
 }
 
 Reg Builder::at_entry(const std::function<Reg()>& make) {

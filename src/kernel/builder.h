@@ -112,7 +112,8 @@ class Builder {
   /// for (i = begin; i < end; i += step)
   void loop(Reg begin, Reg end, int64_t step, const std::function<void(Reg)>& body);
   void loop(Reg count, const std::function<void(Reg)>& body) { loop(integer(0), count, 1, body); }
-  void branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise = nullptr);
+  void branch(Reg condition, const std::function<void()>& then,
+              const std::function<void()>& otherwise = nullptr);
   void call(Function function, std::span<llvm::Value* const> arguments);
   /// Calls the C function double(double, double) at `address`.
   Reg call_host(Reg address, Reg a, Reg b);
@@ -166,6 +167,8 @@ Reg min(Reg a, Arithmetic auto b) { return min(constant(a, b), a); }
 Reg max(Reg a, Arithmetic auto b) { return max(constant(a, b), a); }
 /// For an `a` that is not negative, and a positive `b`.
 template <class Divisor>
-Reg ceil_div(Reg a, Divisor b) { return (a + b - 1) / b; }
+Reg ceil_div(Reg a, Divisor b) {
+  return (a + b - 1) / b;
+}
 
 }  // namespace supple::kernel

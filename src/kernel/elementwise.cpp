@@ -29,8 +29,10 @@ constexpr auto kFunctions = std::to_array<MathFunction>({
 /// Steers round the two divisions that trap: by zero, and of the least integer by -1.
 Reg safe_division(Op op, Reg a, Reg b) {
   const Reg by_zero = b == 0, by_minus_one = is_signed(b.dtype) ? b == -1 : by_zero;
-  const Reg result = a.builder->instruction(op, a, select(by_zero | by_minus_one, constant(b, 1), b));
-  return op == Op::Rem ? result : select(by_zero, constant(a, 0), select(by_minus_one, -result, result));
+  const Reg result =
+      a.builder->instruction(op, a, select(by_zero | by_minus_one, constant(b, 1), b));
+  return op == Op::Rem ? result
+                       : select(by_zero, constant(a, 0), select(by_minus_one, -result, result));
 }
 
 }  // namespace
@@ -52,7 +54,8 @@ Reg elementwise(Op op, DType result, std::span<const Reg> x, const LibraryCall& 
 Reg combine(Op op, Reg a, Reg b) {
   const bool must_keep_nan = is_float(a.dtype) && (op == Op::Min || op == Op::Max);
   // The instruction keeps a NaN in its second operand. For a constant `b` the test folds away.
-  const Reg result = must_keep_nan ? a.builder->instruction(op, b, a) : a.builder->instruction(op, a, b);
+  const Reg result =
+      must_keep_nan ? a.builder->instruction(op, b, a) : a.builder->instruction(op, a, b);
   return must_keep_nan ? select(b == b, result, b) : result;
 }
 
@@ -60,7 +63,8 @@ Reg identity(Builder& builder, Op op, DType dtype) {
   const bool is_one = op == Op::Mul || op == Op::And, is_extreme = op == Op::Min || op == Op::Max;
   if (is_float(dtype)) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    return builder.real(is_extreme ? (op == Op::Min ? kInfinity : -kInfinity) : (is_one ? 1 : 0), compute_type(dtype));
+    return builder.real(is_extreme ? (op == Op::Min ? kInfinity : -kInfinity) : (is_one ? 1 : 0),
+                        compute_type(dtype));
   }
   const int64_t lowest = is_signed(dtype) ? INT64_MIN >> (64 - 8 * byte_width(dtype)) : 0;
   return builder.integer(is_extreme ? (op == Op::Min ? ~lowest : lowest) : (is_one ? 1 : 0), dtype);
@@ -76,7 +80,9 @@ Reg combine_lanes(Op op, Reg vector) {
     }
     vector = combine(op, b.shuffle(vector, vector, low), b.shuffle(vector, vector, high));
   }
-  return vector.lanes == 1 ? vector : combine(op, b.lane(vector, b.integer(0)), b.lane(vector, b.integer(1)));
+  return vector.lanes == 1
+             ? vector
+             : combine(op, b.lane(vector, b.integer(0)), b.lane(vector, b.integer(1)));
 }
 
 std::vector<Reg> transpose(std::vector<Reg> rows) {

@@ -53,8 +53,11 @@ void relocate(std::byte* image, uint32_t type, int64_t place, int64_t target) {
 
 Code link(std::string_view object, const std::vector<std::string>& entries) {
   const Elf64_Ehdr header = read_table<Elf64_Ehdr>(object, 0, sizeof(Elf64_Ehdr))[0];
-  const auto sections = read_table<Elf64_Shdr>(object, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
-  const auto is_loaded = [](const Elf64_Shdr& section) { return (section.sh_flags & SHF_ALLOC) != 0; };
+  const auto sections =
+      read_table<Elf64_Shdr>(object, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
+  const auto is_loaded = [](const Elf64_Shdr& section) {
+    return (section.sh_flags & SHF_ALLOC) != 0;
+  };
 
   std::vector<std::byte> image;
   std::vector<uint64_t> starts(sections.size());
@@ -70,18 +73,24 @@ Code link(std::string_view object, const std::vector<std::string>& entries) {
   std::unordered_map<std::string_view, uint64_t> address_of;
   for (const Elf64_Shdr& section : sections) {
     if (section.sh_type != SHT_SYMTAB) continue;
-    for (const Elf64_Sym& symbol : read_table<Elf64_Sym>(object, section.sh_offset, section.sh_size)) {
-      const std::string_view name = object.data() + sections[section.sh_link].sh_offset + symbol.st_name;
-      if (symbol.st_shndx == SHN_UNDEF && !name.empty()) throw InternalError("a kernel calls the outside function {}", name);
-      address_of[name] = symbol.st_shndx < starts.size() ? starts[symbol.st_shndx] + symbol.st_value : 0;
+    for (const Elf64_Sym& symbol :
+         read_table<Elf64_Sym>(object, section.sh_offset, section.sh_size)) {
+      const std::string_view name =
+          object.data() + sections[section.sh_link].sh_offset + symbol.st_name;
+      if (symbol.st_shndx == SHN_UNDEF && !name.empty())
+        throw InternalError("a kernel calls the outside function {}", name);
+      address_of[name] =
+          symbol.st_shndx < starts.size() ? starts[symbol.st_shndx] + symbol.st_value : 0;
       addresses.push_back(static_cast<int64_t>(address_of[name]));
     }
   }
 
   for (const Elf64_Shdr& section : sections) {
     if (section.sh_type != SHT_RELA || !is_loaded(sections[section.sh_info])) continue;
-    for (const Elf64_Rela& entry : read_table<Elf64_Rela>(object, section.sh_offset, section.sh_size)) {
-      relocate(image.data(), ELF64_R_TYPE(entry.r_info), static_cast<int64_t>(starts[section.sh_info] + entry.r_offset),
+    for (const Elf64_Rela& entry :
+         read_table<Elf64_Rela>(object, section.sh_offset, section.sh_size)) {
+      relocate(image.data(), ELF64_R_TYPE(entry.r_info),
+               static_cast<int64_t>(starts[section.sh_info] + entry.r_offset),
                addresses[ELF64_R_SYM(entry.r_info)] + entry.r_addend);
     }
   }

@@ -28,11 +28,14 @@ Reg clamp(Reg x, double low, double high) { return min(max(x, low), high); }
 
 /// For |r| <= ln(2) / 2.
 Reg small_expm1(Reg r) {
-  return fma(r * r, polynomial(r, {0.499999981, 0.166665431, 0.0416672023, 0.00836659589, 0.00138825073}), r);
+  return fma(r * r,
+             polynomial(r, {0.499999981, 0.166665431, 0.0416672023, 0.00836659589, 0.00138825073}),
+             r);
 }
 
 Reg power_of_two(Reg exponent) {
-  return exponent.builder->reinterpret(exponent.builder->shift_left(exponent + 127, 23), DType::F32);
+  return exponent.builder->reinterpret(exponent.builder->shift_left(exponent + 127, 23),
+                                       DType::F32);
 }
 
 /// x p(x^2) / q(x^2), for an odd function that rounds to 1 from `limit` on.
@@ -53,12 +56,15 @@ Reg exp(Reg x) {
   const Reg n = shifted - kRounder;
   const Reg r = fma(n, constant(x, -kLn2Low), fma(n, constant(x, -kLn2High), x));
   // Scaling in two halves reaches subnormals and infinity.
-  const Reg exponent = b.reinterpret(shifted, DType::I32) - 0x4b400000, half = b.shift_right(exponent, 1);
+  const Reg exponent = b.reinterpret(shifted, DType::I32) - 0x4b400000,
+            half = b.shift_right(exponent, 1);
   const Reg scale = power_of_two(half);
   return fma(small_expm1(r), scale, scale) * power_of_two(exponent - half);
 }
 
-Reg expm1(Reg x) { return select(abs(x) < 0x1p-25, x, select(abs(x) < 0.347, small_expm1(x), exp(x) - 1)); }
+Reg expm1(Reg x) {
+  return select(abs(x) < 0x1p-25, x, select(abs(x) < 0.347, small_expm1(x), exp(x) - 1));
+}
 
 Reg log(Reg x) {
   Builder& b = *x.builder;
@@ -66,12 +72,15 @@ Reg log(Reg x) {
   // Split into m * 2^e with m in [sqrt(1/2), sqrt(2)), where log m = 2 atanh((m - 1) / (m + 1)).
   constexpr int32_t kRootHalf = 0x3f3504f3;
   const Reg bits = b.reinterpret(select(subnormal, x * 0x1p24, x), DType::I32) - kRootHalf;
-  const Reg e = b.convert(b.shift_right(bits, 23), DType::F32) - select(subnormal, constant(x, 24), constant(x, 0));
+  const Reg e = b.convert(b.shift_right(bits, 23), DType::F32) -
+                select(subnormal, constant(x, 24), constant(x, 0));
   const Reg m = b.reinterpret((bits & 0x7fffff) + kRootHalf, DType::F32);
   const Reg s = (m - 1) / (m + 1);
   const Reg log_m = s * polynomial(s * s, {2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
   const Reg result = fma(e, constant(x, kLn2High), fma(e, constant(x, kLn2Low), log_m));
-  const Reg special = select(x == 0, constant(x, -kInfinity), select(x < 0, constant(x, std::numeric_limits<double>::quiet_NaN()), x));
+  const Reg special =
+      select(x == 0, constant(x, -kInfinity),
+             select(x < 0, constant(x, std::numeric_limits<double>::quiet_NaN()), x));
   return select((constant(x, 0) < x) & (x < kInfinity), result, special);
 }
 
@@ -87,8 +96,10 @@ Reg tanh(Reg x) {
 }
 
 Reg erf(Reg x) {
-  return saturating_odd(x, 3.92, {1.12837915, 0.190406942, 0.0527487911, 0.0037656387, 0.000284883445, 2.05008665e-06},
-                        {1, 0.5020765, 0.114109313, 0.01496926, 0.00116254121, 3.80917462e-05});
+  return saturating_odd(
+      x, 3.92,
+      {1.12837915, 0.190406942, 0.0527487911, 0.0037656387, 0.000284883445, 2.05008665e-06},
+      {1, 0.5020765, 0.114109313, 0.01496926, 0.00116254121, 3.80917462e-05});
 }
 
 }  // namespace supple::kernel

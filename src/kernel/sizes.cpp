@@ -60,7 +60,8 @@ class SizeEmitter {
   static std::pair<size_t, std::string> innermost_index(Size atom) {
     std::pair<size_t, std::string> last;
     for (const Size variable : atom.variables()) {
-      if (variable.has_index()) last = std::max(last, std::pair(variable.name().size(), variable.name()));
+      if (variable.has_index())
+        last = std::max(last, std::pair(variable.name().size(), variable.name()));
     }
     return last;
   }
@@ -83,7 +84,8 @@ class SizeEmitter {
         return select(test, chosen, value(x[2]));
       }
       default:
-        if (size.op() >= SizeOp::ToReal) throw InternalError("{} is too complex for a kernel", to_string(size));
+        if (size.op() >= SizeOp::ToReal)
+          throw InternalError("{} is too complex for a kernel", to_string(size));
         return b_.convert(condition(size), DType::I64);
     }
   }
@@ -92,15 +94,19 @@ class SizeEmitter {
     const Reg a = value(dividend);
     Reg d = value(divisor);
     // Code for an empty tensor may divide by its size, and must not trap.
-    if (divisor.bounds().low <= 0 && divisor.bounds().high >= 0) d = select(d == 0, constant(d, 1), d);
+    if (divisor.bounds().low <= 0 && divisor.bounds().high >= 0)
+      d = select(d == 0, constant(d, 1), d);
     const bool natural = dividend.bounds().low >= 0 && divisor.bounds().low >= 0;
-    const bool is_power_of_two = divisor.is_constant() && divisor.value() > 0 && std::has_single_bit<uint64_t>(divisor.value());
+    const bool is_power_of_two = divisor.is_constant() && divisor.value() > 0 &&
+                                 std::has_single_bit<uint64_t>(divisor.value());
     if (is_power_of_two) return b_.shift_right(a, std::countr_zero<uint64_t>(divisor.value()));
     if (a.lanes > 1 && natural && is_position(dividend)) {
       // No processor divides integer vectors. Doubles do it exactly, below 2^53.
       return b_.convert(b_.convert(a, DType::F64) / b_.convert(d, DType::F64), DType::I64);
     }
-    if (natural) return b_.reinterpret(b_.reinterpret(a, DType::U64) / b_.reinterpret(d, DType::U64), DType::I64);
+    if (natural)
+      return b_.reinterpret(b_.reinterpret(a, DType::U64) / b_.reinterpret(d, DType::U64),
+                            DType::I64);
     const Reg rest = a % d;
     return a / d - b_.convert(~(rest == 0) & b_.instruction(Op::Xor, rest < 0, d < 0), DType::I64);
   }
@@ -108,7 +114,8 @@ class SizeEmitter {
   /// Whether it counts elements, and so is far below 2^53, rather than being a user's number.
   static bool is_position(Size size) {
     constexpr int64_t kLargest = int64_t{1} << 24;
-    return std::ranges::all_of(terms_of(size), [](const Monomial& term) { return term.coefficient < kLargest; });
+    return std::ranges::all_of(terms_of(size),
+                               [](const Monomial& term) { return term.coefficient < kLargest; });
   }
 
   Builder& b_;

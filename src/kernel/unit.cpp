@@ -1,5 +1,6 @@
 #include "kernel/unit.h"
 
+#include <llvm-c/Target.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -10,7 +11,6 @@
 #include <llvm/Transforms/Scalar.h>
 #include <llvm/Transforms/Utils.h>
 #include <llvm/Transforms/Utils/FunctionComparator.h>
-#include <llvm-c/Target.h>
 
 #include <mutex>
 
@@ -54,7 +54,8 @@ Unit::Unit(std::string_view triple, std::string_view cpu) : state_(std::make_uni
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(name, problem);
   if (target == nullptr) throw InternalError("{}", problem);
-  state_->machine.reset(target->createTargetMachine(name, cpu, "", {}, llvm::Reloc::PIC_, llvm::CodeModel::Small,
+  state_->machine.reset(target->createTargetMachine(name, cpu, "", {}, llvm::Reloc::PIC_,
+                                                    llvm::CodeModel::Small,
                                                     llvm::CodeGenOptLevel::Default));
   state_->context.setDiscardValueNames(true);
   state_->module.setTargetTriple(name);
@@ -63,16 +64,19 @@ Unit::Unit(std::string_view triple, std::string_view cpu) : state_(std::make_uni
 
 Unit::~Unit() = default;
 
-Function Unit::define(const std::vector<Parameter>& parameters, const std::function<void(Builder&)>& body) {
+Function Unit::define(const std::vector<Parameter>& parameters,
+                      const std::function<void(Builder&)>& body) {
   State& s = *state_;
   std::vector<llvm::Type*> types;
   types.reserve(parameters.size());
   for (const Parameter parameter : parameters) {
-    types.push_back(parameter == Parameter::Address ? static_cast<llvm::Type*>(llvm::PointerType::get(s.context, 0))
-                                                    : llvm::Type::getInt64Ty(s.context));
+    types.push_back(parameter == Parameter::Address
+                        ? static_cast<llvm::Type*>(llvm::PointerType::get(s.context, 0))
+                        : llvm::Type::getInt64Ty(s.context));
   }
-  auto* function = llvm::Function::Create(llvm::FunctionType::get(llvm::Type::getVoidTy(s.context), types, false),
-                                          llvm::Function::ExternalLinkage, "kernel", s.module);
+  auto* function = llvm::Function::Create(
+      llvm::FunctionType::get(llvm::Type::getVoidTy(s.context), types, false),
+      llvm::Function::ExternalLinkage, "kernel", s.module);
   function->setVisibility(llvm::Function::HiddenVisibility);
   function->addFnAttr(llvm::Attribute::NoUnwind);
   function->addFnAttr("no-jump-tables", "true");
@@ -83,14 +87,16 @@ Function Unit::define(const std::vector<Parameter>& parameters, const std::funct
     body(builder);
   }
   for (llvm::Function* earlier : s.functions) {
-    if (earlier->size() == function->size() && llvm::FunctionComparator(earlier, function, &s.global_numbers).compare() == 0) {
+    if (earlier->size() == function->size() &&
+        llvm::FunctionComparator(earlier, function, &s.global_numbers).compare() == 0) {
       function->eraseFromParent();
       return {earlier};
     }
   }
   std::string problem;
   llvm::raw_string_ostream stream(problem);
-  if (llvm::verifyFunction(*function, &stream)) throw InternalError("a kernel is invalid: {}", problem);
+  if (llvm::verifyFunction(*function, &stream))
+    throw InternalError("a kernel is invalid: {}", problem);
   return {s.functions.emplace_back(function)};
 }
 

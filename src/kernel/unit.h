@@ -25,7 +25,8 @@ class Unit {
   ~Unit();
 
   /// If the new function equals an earlier one, it is dropped and the earlier is returned.
-  Function define(const std::vector<Parameter>& parameters, const std::function<void(Builder&)>& body);
+  Function define(const std::vector<Parameter>& parameters,
+                  const std::function<void(Builder&)>& body);
 
   /// Ends the unit's use.
   Code compile(std::span<const Function> entries);

@@ -10,7 +10,8 @@ Value leaky_relu(Value x, Value slope) { return where(less(like(x, 0), x), x, x 
 
 Value elu(Value x, double alpha, double scale, double input_scale) {
   return widened(x, [&](Value y) {
-    return where(less(like(y, 0), y), y * scale, apply(Op::Expm1, y * input_scale) * (alpha * scale));
+    return where(less(like(y, 0), y), y * scale,
+                 apply(Op::Expm1, y * input_scale) * (alpha * scale));
   });
 }
 
@@ -42,7 +43,8 @@ Value hard_swish(Value x) {
 
 Value softplus(Value x, double beta, double threshold) {
   return widened(x, [&](Value y) {
-    return where(less(like(y, threshold), y * beta), y, apply(Op::Log1p, apply(Op::Exp, y * beta)) / beta);
+    return where(less(like(y, threshold), y * beta), y,
+                 apply(Op::Log1p, apply(Op::Exp, y * beta)) / beta);
   });
 }
 

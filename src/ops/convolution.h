@@ -5,7 +5,8 @@
 namespace supple::ops {
 
 /// On [batch, channel, space...] with weights [out, channel / groups, window...].
-Value convolution(Value x, Value weights, Value bias, const build::Sliding& sliding, int64_t groups);
+Value convolution(Value x, Value weights, Value bias, const build::Sliding& sliding,
+                  int64_t groups);
 
 /// Sets the padding so that the output has ceil(size / stride) positions. The odd element goes
 /// after, unless `extra_before`.

@@ -9,7 +9,8 @@ namespace {
 
 template <class T>
 Value literal(Graph& graph, DType dtype, T number) {
-  return build::constant(graph, dtype, {}, std::make_shared<Data>(Bytes::copy_of(&number, sizeof number)));
+  return build::constant(graph, dtype, {},
+                         std::make_shared<Data>(Bytes::copy_of(&number, sizeof number)));
 }
 
 /// Settles how `size` broadcasts against `other`, as the example does, if there is an example.
@@ -31,10 +32,12 @@ Size broadcast_size(Graph& graph, Size x, Size y, const Shape& a, const Shape& b
     graph.require(eq(x, y), "cannot broadcast the shapes ", a, " and ", b);
     return graph.simplify(x);
   }
-  if (assume_as_in_example(graph, x, y, a, b)) return graph.simplify(graph.proves(x_repeats) ? y : x);
+  if (assume_as_in_example(graph, x, y, a, b))
+    return graph.simplify(graph.proves(x_repeats) ? y : x);
   const Size result = y_repeats == 0 ? y : select(x_repeats, y, x);
   for (const Size size : {x, y}) {
-    graph.require(either(eq(size, 1), eq(size, result)), "cannot broadcast the shapes ", a, " and ", b);
+    graph.require(either(eq(size, 1), eq(size, result)), "cannot broadcast the shapes ", a, " and ",
+                  b);
   }
   return graph.simplify(result);
 }
@@ -63,11 +66,13 @@ Value scalar(Graph& graph, DType dtype, Size number) {
 }
 
 Value scalar(Graph& graph, DType dtype, Real number) {
-  if (!number.is_constant()) return build::convert(build::iota(graph, {}, number.bits(), DType::F64), dtype);
+  if (!number.is_constant())
+    return build::convert(build::iota(graph, {}, number.bits(), DType::F64), dtype);
   if (compute_type(dtype) == DType::F32) {
     return build::convert(literal(graph, DType::F32, static_cast<float>(number.value())), dtype);
   }
-  if (is_integer(dtype) && std::abs(number.value()) < 0x1p63) return scalar(graph, dtype, number.truncate());
+  if (is_integer(dtype) && std::abs(number.value()) < 0x1p63)
+    return scalar(graph, dtype, number.truncate());
   return build::convert(literal(graph, DType::F64, number.value()), dtype);
 }
 
@@ -87,7 +92,8 @@ Real real_from(Value x, std::string_view name) {
 
 Value size_vector(Graph& graph, const Sizes& sizes) {
   Size element = sizes.empty() ? 0 : sizes.back();
-  for (auto i = std::ssize(sizes) - 2; i >= 0; --i) element = select(eq(build::axis_variable(0), i), sizes[i], element);
+  for (auto i = std::ssize(sizes) - 2; i >= 0; --i)
+    element = select(eq(build::axis_variable(0), i), sizes[i], element);
   return build::iota(graph, {std::ssize(sizes)}, element);
 }
 
@@ -105,7 +111,8 @@ Value arange(Graph& graph, Real start, Real end, Real step, DType dtype) {
   const Real backward = start.combine(SizeOp::RealAdd, end * Real(-1));
   const Size count = max(-(backward / step).floor().truncate(), 0);
   const Value steps = build::convert(positions(graph, {count}, 0), DType::F64);
-  return build::convert(scalar(graph, DType::F64, start) + steps * scalar(graph, DType::F64, step), dtype);
+  return build::convert(scalar(graph, DType::F64, start) + steps * scalar(graph, DType::F64, step),
+                        dtype);
 }
 
 Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b) {
@@ -137,7 +144,8 @@ Value broadcast_to(Value x, const Shape& shape) {
 
 Value apply(Op op, Values operands) {
   Shape shape;
-  for (const Value operand : operands) shape = broadcast_shapes(operand.graph(), shape, operand.shape());
+  for (const Value operand : operands)
+    shape = broadcast_shapes(operand.graph(), shape, operand.shape());
   for (Value& operand : operands) operand = broadcast_to(operand, shape);
   return build::elementwise(op, std::move(operands));
 }
@@ -147,8 +155,12 @@ Value is_infinite(Value x) {
   return equal(apply(Op::Abs, x), like(x, std::numeric_limits<double>::infinity()));
 }
 
-Value maximum(Value a, Value b) { return apply(a.dtype() == DType::Bool ? Op::Or : Op::Max, {a, b}); }
-Value minimum(Value a, Value b) { return apply(a.dtype() == DType::Bool ? Op::And : Op::Min, {a, b}); }
+Value maximum(Value a, Value b) {
+  return apply(a.dtype() == DType::Bool ? Op::Or : Op::Max, {a, b});
+}
+Value minimum(Value a, Value b) {
+  return apply(a.dtype() == DType::Bool ? Op::And : Op::Min, {a, b});
+}
 
 Value clamp(Value x, Value low, Value high) {
   if (low) x = maximum(x, low);
@@ -200,7 +212,11 @@ Value sign(Value x) {
 
 namespace supple {
 
-Value operator+(Value a, Value b) { return ops::apply(a.dtype() == DType::Bool ? Op::Or : Op::Add, {a, b}); }
-Value operator*(Value a, Value b) { return ops::apply(a.dtype() == DType::Bool ? Op::And : Op::Mul, {a, b}); }
+Value operator+(Value a, Value b) {
+  return ops::apply(a.dtype() == DType::Bool ? Op::Or : Op::Add, {a, b});
+}
+Value operator*(Value a, Value b) {
+  return ops::apply(a.dtype() == DType::Bool ? Op::And : Op::Mul, {a, b});
+}
 
 }  // namespace supple

@@ -29,7 +29,9 @@ Value broadcast_to(Value x, const Shape& shape);
 
 Value apply(Op op, Values operands);
 inline Value apply(Op op, Value x) { return build::elementwise(op, {x}); }
-inline Value where(Value condition, Value a, Value b) { return apply(Op::Select, {condition, a, b}); }
+inline Value where(Value condition, Value a, Value b) {
+  return apply(Op::Select, {condition, a, b});
+}
 inline Value less(Value a, Value b) { return apply(Op::Less, {a, b}); }
 inline Value equal(Value a, Value b) { return apply(Op::Equal, {a, b}); }
 inline Value logical_not(Value x) { return apply(Op::Not, x); }

@@ -8,7 +8,8 @@ namespace {
 
 bool provably_in_range(Value indices, Size extent) {
   if (const std::optional<Sizes> all = symbolic_elements(indices)) {
-    return std::ranges::all_of(*all, [&](Size at) { return indices.graph().proves(both(ge(at, 0), lt(at, extent))); });
+    return std::ranges::all_of(
+        *all, [&](Size at) { return indices.graph().proves(both(ge(at, 0), lt(at, extent))); });
   }
   const std::optional<Size> at = symbolic_element(indices, IndexNames().over(indices.shape()));
   return at && both(ge(*at, 0), lt(*at, extent)) == 1;
@@ -24,36 +25,46 @@ Value place_index_axes(Value gathered, int rank, int axis) {
 }  // namespace
 
 Value checked_indices(Value indices, Size extent, int axis, Negative negative) {
-  if (!is_integer(indices.dtype())) throw CompileError("indices must be integers, not {}", name(indices.dtype()));
+  if (!is_integer(indices.dtype()))
+    throw CompileError("indices must be integers, not {}", name(indices.dtype()));
   Graph& graph = indices.graph();
   indices = build::convert(indices, DType::I64);
   extent = graph.simplify(extent);
   if (provably_in_range(indices, extent)) return indices;
   const Value zero = like(indices, 0), limit = scalar(graph, DType::I64, extent);
-  const Value wrapped = negative == Negative::Wraps ? where(less(indices, zero), indices + limit, indices) : indices;
+  const Value wrapped =
+      negative == Negative::Wraps ? where(less(indices, zero), indices + limit, indices) : indices;
   if (indices.count() == 1) {
-    if (const std::optional<Sizes> only = symbolic_elements(indices); only && negative == Negative::Wraps) {
-      return broadcast_to(scalar(graph, DType::I64, checked_position(graph, only->at(0), extent, axis)), indices.shape());
+    if (const std::optional<Sizes> only = symbolic_elements(indices);
+        only && negative == Negative::Wraps) {
+      return broadcast_to(
+          scalar(graph, DType::I64, checked_position(graph, only->at(0), extent, axis)),
+          indices.shape());
     }
   }
 
   // The offenders' unsigned maximum is 0 only if there are none. (Index 0 offends only in an empty
   // dimension, which the gather refuses by itself.)
-  const Value offenders = where(less(wrapped, zero) | logical_not(less(wrapped, limit)), indices, zero);
-  const Value worst = build::reduce(build::convert(offenders, DType::U64), Op::Max, build::identity_permutation(indices.rank()));
+  const Value offenders =
+      where(less(wrapped, zero) | logical_not(less(wrapped, limit)), indices, zero);
+  const Value worst = build::reduce(build::convert(offenders, DType::U64), Op::Max,
+                                    build::identity_permutation(indices.rank()));
   const Size offender = build::read_size(build::convert(worst, DType::I64), "bad_index");
-  graph.require(eq(offender, 0), "index ", offender, " is out of range for dimension ", Size(axis), " of size ", extent);
+  graph.require(eq(offender, 0), "index ", offender, " is out of range for dimension ", Size(axis),
+                " of size ", extent);
   return wrapped;
 }
 
 Value take(Value x, Value indices, int axis, Negative negative) {
-  const Value gathered = build::gather(x, {checked_indices(indices, x.size(axis), axis, negative)}, {axis});
+  const Value gathered =
+      build::gather(x, {checked_indices(indices, x.size(axis), axis, negative)}, {axis});
   return place_index_axes(gathered, indices.rank(), axis);
 }
 
 Value take_along(Value x, Value indices, int axis, Negative negative) {
   if (x.rank() != indices.rank()) {
-    throw CompileError("the indices have rank {}, but the tensor has rank {}", indices.rank(), x.rank());
+    throw CompileError("the indices have rank {}, but the tensor has rank {}", indices.rank(),
+                       x.rank());
   }
   Values coordinates;
   for (int i = 0; i < x.rank(); ++i) {
@@ -61,7 +72,8 @@ Value take_along(Value x, Value indices, int axis, Negative negative) {
       x.graph().require(le(indices.size(i), x.size(i)), "indices of shape ", indices.shape(),
                         " do not fit in a tensor of shape ", x.shape());
     }
-    coordinates.push_back(i == axis ? checked_indices(indices, x.size(i), i, negative) : positions(x.graph(), indices.shape(), i));
+    coordinates.push_back(i == axis ? checked_indices(indices, x.size(i), i, negative)
+                                    : positions(x.graph(), indices.shape(), i));
   }
   return build::gather(x, coordinates, build::identity_permutation(x.rank()));
 }
@@ -70,11 +82,13 @@ Value index(Value x, Values indices, const Axes& axes) {
   Shape shape;
   for (const Value each : indices) shape = broadcast_shapes(x.graph(), shape, each.shape());
   for (size_t i = 0; i < axes.size(); ++i) {
-    indices[i] = broadcast_to(checked_indices(indices[i], x.size(axes[i]), axes[i], Negative::Wraps), shape);
+    indices[i] =
+        broadcast_to(checked_indices(indices[i], x.size(axes[i]), axes[i], Negative::Wraps), shape);
   }
   const Value gathered = build::gather(x, indices, axes);
   const bool adjacent = axes.back() - axes.front() + 1 == std::ssize(axes);
-  return adjacent ? place_index_axes(gathered, static_cast<int>(shape.size()), axes.front()) : gathered;
+  return adjacent ? place_index_axes(gathered, static_cast<int>(shape.size()), axes.front())
+                  : gathered;
 }
 
 Border border_named(std::string_view mode) {
@@ -88,7 +102,8 @@ Value pad_from_self(Value x, int axis, Size before, Size after, Border border) {
   if (before == 0 && after == 0) return x;
   Graph& graph = x.graph();
   const Size extent = x.size(axis), at = build::axis_variable(0) - before;
-  graph.require(gt(extent, 0), "cannot pad a tensor of shape ", x.shape(), " with its own elements");
+  graph.require(gt(extent, 0), "cannot pad a tensor of shape ", x.shape(),
+                " with its own elements");
   Size source = clamp(at, 0, extent - 1);
   if (border == Border::Wrap) source = mod(at, extent);
   if (border == Border::Reflect) {
@@ -96,7 +111,8 @@ Value pad_from_self(Value x, int axis, Size before, Size after, Border border) {
                   " elements of a dimension of size ", extent);
     source = min(max(at, -at), 2 * (extent - 1) - at);
   }
-  return place_index_axes(build::gather(x, {build::iota(graph, {extent + before + after}, source)}, {axis}), 1, axis);
+  return place_index_axes(
+      build::gather(x, {build::iota(graph, {extent + before + after}, source)}, {axis}), 1, axis);
 }
 
 }  // namespace supple::ops

@@ -17,7 +17,9 @@ Shape with_matrix(Shape batch, Size rows, Size columns) {
   return batch;
 }
 
-Value broadcast_batch(Value x, const Shape& batch) { return broadcast_to(x, with_matrix(batch, x.size(-2), x.size(-1))); }
+Value broadcast_batch(Value x, const Shape& batch) {
+  return broadcast_to(x, with_matrix(batch, x.size(-2), x.size(-1)));
+}
 
 Value matrix_product(Value a, Value b) {
   if (compute_type(a.dtype()) != DType::F32) {
@@ -27,7 +29,8 @@ Value matrix_product(Value a, Value b) {
   if (b.rank() > 2) {
     const Shape batch = broadcast_shapes(a.graph(), batch_of(a), batch_of(b));
     a = broadcast_batch(a, batch);
-    b = product(batch_of(b)) == 1 ? build::reshape(b, {b.size(-2), b.size(-1)}) : broadcast_batch(b, batch);
+    b = product(batch_of(b)) == 1 ? build::reshape(b, {b.size(-2), b.size(-1)})
+                                  : broadcast_batch(b, batch);
   }
   return widened(a, [&](Value wide) { return build::matmul(wide, build::convert(b, DType::F32)); });
 }
@@ -41,11 +44,13 @@ Value additive_mask(Value mask, Value like_this) {
 
 Value matmul(Value a, Value b) {
   if (a.rank() == 0 || b.rank() == 0 || a.dtype() != b.dtype()) {
-    throw CompileError("cannot multiply {} and {}", type_text(a.dtype(), a.shape()), type_text(b.dtype(), b.shape()));
+    throw CompileError("cannot multiply {} and {}", type_text(a.dtype(), a.shape()),
+                       type_text(b.dtype(), b.shape()));
   }
-  a.graph().require(eq(a.size(-1), b.size(b.rank() == 1 ? 0 : -2)), "cannot multiply matrices of shapes ",
-                    a.shape(), " and ", b.shape());
-  const Value result = matrix_product(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b);
+  a.graph().require(eq(a.size(-1), b.size(b.rank() == 1 ? 0 : -2)),
+                    "cannot multiply matrices of shapes ", a.shape(), " and ", b.shape());
+  const Value result =
+      matrix_product(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b);
   Shape shape = result.shape();
   if (a.rank() == 1) shape = without_axis(shape, result.rank() - 2);
   if (b.rank() == 1) shape.pop_back();
@@ -59,25 +64,28 @@ Value attention_over_batches(Value q, Value k, Value v, Value scale, Value bias,
   };
   const auto by_position = [&](Value x) { return swap_axes(four_axes(x), 1, 2); };
   if (bias) bias = four_axes(broadcast_to(bias, with_matrix(batch_of(q), q.size(-2), k.size(-2))));
-  const Value result = build::attention(by_position(q), by_position(k), by_position(v), scale, bias, nan_rows);
+  const Value result =
+      build::attention(by_position(q), by_position(k), by_position(v), scale, bias, nan_rows);
   return build::reshape(swap_axes(result, 1, 2), with_matrix(batch_of(q), q.size(-2), v.size(-1)));
 }
 
 Value attention(Value q, Value k, Value v, const AttentionOptions& options) {
   Graph& graph = q.graph();
-  if (std::min({q.rank(), k.rank(), v.rank()}) < (options.grouped ? 3 : 2) || !is_float(q.dtype()) ||
-      k.dtype() != q.dtype() || v.dtype() != q.dtype()) {
-    throw CompileError("needs float matrices of one type, but has {}, {} and {}", type_text(q.dtype(), q.shape()),
-                       type_text(k.dtype(), k.shape()), type_text(v.dtype(), v.shape()));
+  if (std::min({q.rank(), k.rank(), v.rank()}) < (options.grouped ? 3 : 2) ||
+      !is_float(q.dtype()) || k.dtype() != q.dtype() || v.dtype() != q.dtype()) {
+    throw CompileError("needs float matrices of one type, but has {}, {} and {}",
+                       type_text(q.dtype(), q.shape()), type_text(k.dtype(), k.shape()),
+                       type_text(v.dtype(), v.shape()));
   }
-  graph.require(both(eq(q.size(-1), k.size(-1)), eq(k.size(-2), v.size(-2))), "the query ", q.shape(), ", key ",
-                k.shape(), " and value ", v.shape(), " do not fit together");
+  graph.require(both(eq(q.size(-1), k.size(-1)), eq(k.size(-2), v.size(-2))), "the query ",
+                q.shape(), ", key ", k.shape(), " and value ", v.shape(), " do not fit together");
   const DType dtype = q.dtype(), wide = compute_type(dtype);
   Shape batch = batch_of(q);
   for (Value* shared : {&k, &v}) {
     if (options.grouped) {
       const Size heads = shared->size(-3);
-      graph.require(both(gt(heads, 0), eq(mod(q.size(-3), heads), 0)), "cannot share ", heads, " heads among ", q.size(-3));
+      graph.require(both(gt(heads, 0), eq(mod(q.size(-3), heads), 0)), "cannot share ", heads,
+                    " heads among ", q.size(-3));
       *shared = repeat_each(*shared, shared->rank() - 3, floor_div(q.size(-3), heads));
     }
     batch = broadcast_shapes(graph, batch, batch_of(*shared));
@@ -86,14 +94,18 @@ Value attention(Value q, Value k, Value v, const AttentionOptions& options) {
 
   Value bias = options.mask ? additive_mask(options.mask, q) : Value();
   if (options.causal) {
-    const Value visible = build::iota(graph, {q.size(-2), k.size(-2)}, le(build::axis_variable(1), build::axis_variable(0)));
+    const Value visible = build::iota(graph, {q.size(-2), k.size(-2)},
+                                      le(build::axis_variable(1), build::axis_variable(0)));
     const Value hidden = additive_mask(build::convert(visible, DType::Bool), q);
     bias = bias ? bias + hidden : hidden;
   }
-  const Value scale = options.scale ? build::convert(options.scale, wide)
-                                    : scalar(graph, wide, Real::of(q.size(-1)).combine(SizeOp::RealPow, Real(-0.5)));
+  const Value scale =
+      options.scale
+          ? build::convert(options.scale, wide)
+          : scalar(graph, wide, Real::of(q.size(-1)).combine(SizeOp::RealPow, Real(-0.5)));
   if (wide == DType::F32) {
-    return build::convert(attention_over_batches(q, k, v, scale, bias, NanRows::ZeroIfAllMasked), dtype);
+    return build::convert(attention_over_batches(q, k, v, scale, bias, NanRows::ZeroIfAllMasked),
+                          dtype);
   }
   Value scores = matmul(q, swap_axes(k, -1, -2)) * scale;
   if (bias) scores = scores + bias;

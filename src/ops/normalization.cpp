@@ -33,7 +33,9 @@ Value per_channel(Value vector, Value x) {
 }  // namespace
 
 Value layer_norm(Value x, int first_axis, Value weight, Value bias, double epsilon) {
-  return widened(x, [&](Value y) { return affine(standardize(y, trailing(y, first_axis), epsilon), weight, bias); });
+  return widened(x, [&](Value y) {
+    return affine(standardize(y, trailing(y, first_axis), epsilon), weight, bias);
+  });
 }
 
 Value rms_norm(Value x, int first_axis, Value weight, double epsilon) {
@@ -45,19 +47,21 @@ Value rms_norm(Value x, int first_axis, Value weight, double epsilon) {
 Value group_norm(Value x, Size groups, Value weight, Value bias, double epsilon) {
   return widened(x, [&](Value y) {
     const Value scale = per_channel(weight, y), shift = per_channel(bias, y);
-    y.graph().require(both(gt(groups, 0), eq(mod(y.size(1), groups), 0)), "cannot split ", y.size(1),
-                      " channels into ", groups, " groups");
+    y.graph().require(both(gt(groups, 0), eq(mod(y.size(1), groups), 0)), "cannot split ",
+                      y.size(1), " channels into ", groups, " groups");
     Shape shape = with_axis(y.shape(), 1, groups);
     shape[2] = floor_div(y.size(1), groups);
     const Value grouped = build::reshape(y, shape);
-    return affine(build::reshape(standardize(grouped, trailing(grouped, 2), epsilon), y.shape()), scale, shift);
+    return affine(build::reshape(standardize(grouped, trailing(grouped, 2), epsilon), y.shape()),
+                  scale, shift);
   });
 }
 
 Value batch_norm(Value x, Value mean, Value variance, Value weight, Value bias, double epsilon) {
   return widened(x, [&](Value y) {
     // In this form everything but one multiplication and one addition folds into constants.
-    const Value scale = affine(inverse_root(per_channel(variance, y), epsilon), per_channel(weight, y), {});
+    const Value scale =
+        affine(inverse_root(per_channel(variance, y), epsilon), per_channel(weight, y), {});
     return affine(y, scale, affine(-per_channel(mean, y), scale, per_channel(bias, y)));
   });
 }

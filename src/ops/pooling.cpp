@@ -37,8 +37,10 @@ Value pool(Value x, Op combiner, Value filler, const Pooling& pooling) {
 
 /// How many positions of each window, along one axis, lie in [low, high) of the padded input.
 Size covered(const Pooling& pooling, int i, Size low, Size high) {
-  const Size start = build::axis_variable(i) * pooling.sliding.strides[i], dilation = pooling.sliding.dilations[i];
-  return min(ceil_div(high - start, dilation), pooling.window[i]) - max(ceil_div(low - start, dilation), 0);
+  const Size start = build::axis_variable(i) * pooling.sliding.strides[i],
+             dilation = pooling.sliding.dilations[i];
+  return min(ceil_div(high - start, dilation), pooling.window[i]) -
+         max(ceil_div(low - start, dilation), 0);
 }
 
 Value adaptive_sum(Value x, int axis, Size output) {
@@ -49,9 +51,11 @@ Value adaptive_sum(Value x, int axis, Size output) {
   const Value picked = build::gather(x, {build::iota(graph, cells, start + step)}, {axis});
   Shape shape = cells;
   shape.resize(picked.rank(), 1);
-  const Value inside = build::convert(build::iota(graph, shape, lt(start + step, end)), DType::Bool);
+  const Value inside =
+      build::convert(build::iota(graph, shape, lt(start + step, end)), DType::Bool);
   const Value total = move_axis(sum(where(inside, picked, like(x, 0)), {{1}}), 0, axis);
-  return total / along_axis(build::convert(build::iota(graph, {output}, end - start), x.dtype()), axis, x.rank());
+  return total / along_axis(build::convert(build::iota(graph, {output}, end - start), x.dtype()),
+                            axis, x.rank());
 }
 
 }  // namespace
@@ -60,7 +64,10 @@ Value max_pool(Value x, const Pooling& pooling) {
   const DType dtype = x.dtype();
   const Size lowest = is_signed(dtype) ? INT64_MIN >> (64 - 8 * byte_width(dtype)) : 0;
   return widened(x, [&](Value y) {
-    return pool(y, Op::Max, is_float(dtype) ? like(y, -std::numeric_limits<double>::infinity()) : scalar(y.graph(), dtype, lowest), pooling);
+    return pool(y, Op::Max,
+                is_float(dtype) ? like(y, -std::numeric_limits<double>::infinity())
+                                : scalar(y.graph(), dtype, lowest),
+                pooling);
   });
 }
 
@@ -71,9 +78,12 @@ Value average_pool(Value x, const Pooling& pooling, bool count_padding, int64_t 
     const int first = first_pooled_axis(y, pooling.window.size());
     Size count = 1;
     for (int i = 0; i < std::ssize(pooling.window); ++i) {
-      const Size before = pooling.sliding.before[i], after = pooling.sliding.after[i], end = before + y.size(first + i);
+      const Size before = pooling.sliding.before[i], after = pooling.sliding.after[i],
+                 end = before + y.size(first + i);
       const bool whole = !pooling.ceil_mode && (count_padding || (before == 0 && after == 0));
-      count = count * (whole ? pooling.window[i] : count_padding ? covered(pooling, i, 0, end + after) : covered(pooling, i, before, end));
+      count = count * (whole           ? pooling.window[i]
+                       : count_padding ? covered(pooling, i, 0, end + after)
+                                       : covered(pooling, i, before, end));
     }
     if (!count.has_index()) return total / scalar(y.graph(), y.dtype(), count);
     const Shape space(total.shape().begin() + first, total.shape().end());

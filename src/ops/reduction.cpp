@@ -3,7 +3,9 @@
 namespace supple::ops {
 namespace {
 
-Size count_over(Value x, const Over& over) { return product(build::permuted(x.shape(), over.axes)); }
+Size count_over(Value x, const Over& over) {
+  return product(build::permuted(x.shape(), over.axes));
+}
 
 Value minus_maximum(Value x, int axis) { return x - reduce(x, Op::Max, {{axis}, true}); }
 
@@ -12,7 +14,8 @@ Value minus_maximum(Value x, int axis) { return x - reduce(x, Op::Max, {{axis}, 
 Over over(Value x, const std::vector<int64_t>& axes, bool keep) {
   Over result{{}, keep};
   // A scalar accepts axes 0 and -1, and has nothing to reduce.
-  for (const int64_t axis : axes) result.axes.push_back(normalize_axis(axis, std::max(x.rank(), 1)));
+  for (const int64_t axis : axes)
+    result.axes.push_back(normalize_axis(axis, std::max(x.rank(), 1)));
   std::ranges::sort(result.axes);
   if (std::ranges::adjacent_find(result.axes) != result.axes.end()) {
     throw CompileError("the dimensions {} name one twice", axes);
@@ -29,10 +32,13 @@ Value reduce(Value x, Op combiner, const Over& over) {
   return build::reshape(result, shape);
 }
 
-Value sum(Value x, const Over& over) { return reduce(x, x.dtype() == DType::Bool ? Op::Or : Op::Add, over); }
+Value sum(Value x, const Over& over) {
+  return reduce(x, x.dtype() == DType::Bool ? Op::Or : Op::Add, over);
+}
 
 Value mean(Value x, const Over& over) {
-  return widened(x, [&](Value y) { return sum(y, over) / scalar(y.graph(), y.dtype(), count_over(y, over)); });
+  return widened(
+      x, [&](Value y) { return sum(y, over) / scalar(y.graph(), y.dtype(), count_over(y, over)); });
 }
 
 Value variance(Value x, const Over& over, double correction) {
@@ -94,7 +100,8 @@ Value log_softmax(Value x, int axis) {
 
 void require_elements(Value x, const Over& over) {
   for (const int axis : over.axes) {
-    x.graph().require(gt(x.size(axis), 0), "cannot reduce the empty dimension ", Size(axis), " of the shape ", x.shape());
+    x.graph().require(gt(x.size(axis), 0), "cannot reduce the empty dimension ", Size(axis),
+                      " of the shape ", x.shape());
   }
 }
 

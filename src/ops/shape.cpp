@@ -16,11 +16,13 @@ Shape infer_shape(Graph& graph, Shape shape, const Shape& from) {
   shape = graph.simplify(shape);
   const auto unknown = std::ranges::find(shape, Size(-1));
   if (unknown == shape.end()) return shape;
-  if (std::ranges::count(shape, Size(-1)) > 1) throw CompileError("only one size of {} may be -1", to_string(shape));
+  if (std::ranges::count(shape, Size(-1)) > 1)
+    throw CompileError("only one size of {} may be -1", to_string(shape));
   const Shape asked = shape;
   *unknown = 1;
   const Size known = product(shape);
-  graph.require(ne(known, 0), "cannot reshape ", from, " to ", asked, ", since -1 could be any size");
+  graph.require(ne(known, 0), "cannot reshape ", from, " to ", asked,
+                ", since -1 could be any size");
   *unknown = floor_div(graph.simplify(product(from)), graph.simplify(known));
   graph.require(eq(product(shape), product(from)), "cannot reshape ", from, " to ", asked);
   return graph.simplify(shape);
@@ -112,24 +114,28 @@ Value replace_slice(Value x, Value part, int axis, const Range& range) {
 Value flip(Value x, int axis) { return slice(x, axis, {x.size(axis) - 1, x.size(axis), -1}); }
 
 Value tile(Value x, const Sizes& repeats) {
-  if (std::ssize(repeats) < x.rank()) throw CompileError("needs a repeat count for each of {} dimensions", x.rank());
+  if (std::ssize(repeats) < x.rank())
+    throw CompileError("needs a repeat count for each of {} dimensions", x.rank());
   while (x.rank() < std::ssize(repeats)) x = unsqueeze(x, 0);
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (repeats[axis] == 1) continue;
-    const Value copies = build::broadcast(unsqueeze(x, axis), with_axis(x.shape(), axis, repeats[axis]));
+    const Value copies =
+        build::broadcast(unsqueeze(x, axis), with_axis(x.shape(), axis, repeats[axis]));
     x = build::reshape(copies, merge_axes(copies.shape(), axis, axis + 2));
   }
   return x;
 }
 
 Value repeat_each(Value x, int axis, Size count) {
-  const Value copies = build::broadcast(unsqueeze(x, axis + 1), with_axis(x.shape(), axis + 1, count));
+  const Value copies =
+      build::broadcast(unsqueeze(x, axis + 1), with_axis(x.shape(), axis + 1, count));
   return build::reshape(copies, merge_axes(copies.shape(), axis, axis + 2));
 }
 
 Value triangle(Value x, Size diagonal, bool upper) {
   const Size offset = build::axis_variable(1) - build::axis_variable(0);
-  const Value kept = build::iota(x.graph(), {x.size(-2), x.size(-1)}, upper ? ge(offset, diagonal) : le(offset, diagonal));
+  const Value kept = build::iota(x.graph(), {x.size(-2), x.size(-1)},
+                                 upper ? ge(offset, diagonal) : le(offset, diagonal));
   return where(build::convert(kept, DType::Bool), x, like(x, 0));
 }
 

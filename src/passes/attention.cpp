@@ -39,7 +39,9 @@ Value softmax_operand(Value weights) {
 Value attention_from(Value scores, Value bias, Value v, NanRows nan_rows) {
   Value scale = ops::like(scores, 1);
   const Value product = peel_scale(scores, scale);
-  if (!product.is(Op::MatMul) || product.operand(1).rank() != v.rank() || product.rank() != v.rank()) return {};
+  if (!product.is(Op::MatMul) || product.operand(1).rank() != v.rank() ||
+      product.rank() != v.rank())
+    return {};
   const Value q = peel_scale(product.operand(0), scale);
   const Value k = ops::swap_axes(peel_scale(product.operand(1), scale), -1, -2);
   return ops::attention_over_batches(q, k, v, scale, bias, nan_rows);

@@ -22,7 +22,9 @@ bool is_generated(Value value) {
 }
 
 /// A kernel reads a reshaped constant in place.
-bool is_stored(Value value) { return (value.is(Op::Reshape) ? value.operand(0) : value).is(Op::Constant); }
+bool is_stored(Value value) {
+  return (value.is(Op::Reshape) ? value.operand(0) : value).is(Op::Constant);
+}
 
 /// The constant values that something not constant reads.
 Values values_to_fold(const Graph& graph, const Values& nodes, const NodeMap<bool>& constant) {
@@ -50,9 +52,10 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph, const Evaluator& evalu
   NodeMap<Value> copies(graph);
   const std::unique_ptr<Graph> constants = Graph().successor();
   for (const Value value : nodes) {
-    constant[value] = !has(value->op, kBindsSymbols) && !has_symbols(value.shape()) &&
-                      std::ranges::none_of(value->attributes, has_symbols) &&
-                      std::ranges::all_of(value->operands, [&](Value operand) { return constant[operand]; });
+    constant[value] =
+        !has(value->op, kBindsSymbols) && !has_symbols(value.shape()) &&
+        std::ranges::none_of(value->attributes, has_symbols) &&
+        std::ranges::all_of(value->operands, [&](Value operand) { return constant[operand]; });
     if (!constant[value]) continue;
     Values operands;
     for (const Value operand : value->operands) operands.push_back(copies[operand]);
@@ -65,7 +68,8 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph, const Evaluator& evalu
   if (!folded.empty()) {
     for (const Value value : folded) constants->outputs.push_back({copies[value], ""});
     const std::vector<Bytes> bytes = evaluate(*constants);
-    for (size_t i = 0; i < folded.size(); ++i) results[folded[i]] = std::make_shared<Data>(bytes[i]);
+    for (size_t i = 0; i < folded.size(); ++i)
+      results[folded[i]] = std::make_shared<Data>(bytes[i]);
   }
   return rewrite(graph, [&](Graph& result, Value old, const Values& /*operands*/) {
     return results[old] ? build::constant(result, old.dtype(), old.shape(), results[old]) : Value();

@@ -22,7 +22,8 @@ Value compute_before_broadcast(Graph& graph, const Node& node, Values operands) 
     operand = operand.operand(0);
     for (int axis = 0; axis < operand.rank(); ++axis) {
       const Size size = operand.size(axis);
-      if (size != 1) smallest[axis] = smallest[axis] == 1 || smallest[axis] == size ? size : node.shape[axis];
+      if (size != 1)
+        smallest[axis] = smallest[axis] == 1 || smallest[axis] == size ? size : node.shape[axis];
     }
   }
   if (smallest == node.shape) return {};

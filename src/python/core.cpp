@@ -15,7 +15,8 @@ using namespace supple;
 
 void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
   const auto raise = [](const char* name, const Error& error) {
-    PyErr_SetObject(nb::module_::import_("supple.errors").attr(name).ptr(), python::to_str(error.what()).ptr());
+    PyErr_SetObject(nb::module_::import_("supple.errors").attr(name).ptr(),
+                    python::to_str(error.what()).ptr());
   };
   try {
     std::rethrow_exception(thrown);

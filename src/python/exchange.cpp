@@ -23,8 +23,10 @@ struct ManagedTensor {
 };
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
-  constexpr std::array kCodes = {dtype_code::Bool, dtype_code::Int, dtype_code::UInt, dtype_code::Float};
-  const dtype_code code = dtype == DType::BF16 ? dtype_code::Bfloat : kCodes[static_cast<size_t>(info(dtype).kind)];
+  constexpr std::array kCodes = {dtype_code::Bool, dtype_code::Int, dtype_code::UInt,
+                                 dtype_code::Float};
+  const dtype_code code =
+      dtype == DType::BF16 ? dtype_code::Bfloat : kCodes[static_cast<size_t>(info(dtype).kind)];
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * byte_width(dtype)), 1};
 }
 
@@ -38,16 +40,20 @@ std::optional<DType> from_dlpack(nb::dlpack::dtype dtype) {
 /// From the codes of Python's struct module.
 std::optional<DType> from_format(std::string_view format, int64_t bytes) {
   if (format.find_first_of("@=<") == 0) format.remove_prefix(1);
-  constexpr std::array<std::string_view, 4> kCodes = {"?", "bhilq", "BHILQ", "efd"};  // by NumberKind
+  constexpr std::array<std::string_view, 4> kCodes = {"?", "bhilq", "BHILQ",
+                                                      "efd"};  // by NumberKind
   for (size_t kind = 0; kind < kCodes.size() && format.size() == 1; ++kind) {
-    if (kCodes[kind].find(format[0]) != std::string_view::npos) return dtype_of(static_cast<NumberKind>(kind), bytes);
+    if (kCodes[kind].find(format[0]) != std::string_view::npos)
+      return dtype_of(static_cast<NumberKind>(kind), bytes);
   }
   return std::nullopt;
 }
 
 std::string type_of(nb::handle object) {
   const std::string name = nb::type_name(object.type()).c_str();
-  return nb::hasattr(object, "dtype") ? fmt::format("{} of {}", name, nb::str(object.attr("dtype")).c_str()) : name;
+  return nb::hasattr(object, "dtype")
+             ? fmt::format("{} of {}", name, nb::str(object.attr("dtype")).c_str())
+             : name;
 }
 
 }  // namespace
@@ -71,7 +77,8 @@ const ExchangeApi* exchange_api_of(nb::handle type) {
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   const ExchangeApi* api = nullptr;
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0) {
-    api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    api =
+        static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
     if (api->version[0] != 1 || api->borrow == nullptr) api = nullptr;
   }
   constexpr size_t kMaxKnown = 64;
@@ -81,7 +88,8 @@ const ExchangeApi* exchange_api_of(nb::handle type) {
 
 bool is_tensor(nb::handle object) {
   return exchange_api_of(object.type()) != nullptr ||
-         (PyObject_CheckBuffer(object.ptr()) != 0 && PyBytes_Check(object.ptr()) == 0 && PyFloat_Check(object.ptr()) == 0);
+         (PyObject_CheckBuffer(object.ptr()) != 0 && PyBytes_Check(object.ptr()) == 0 &&
+          PyFloat_Check(object.ptr()) == 0);
 }
 
 BorrowedTensors::BorrowedTensors(size_t capacity) {
@@ -94,7 +102,9 @@ BorrowedTensors::~BorrowedTensors() {
 }
 
 std::span<const int64_t> BorrowedTensors::keep(const int64_t* values, size_t count, int64_t scale) {
-  if (count > kMaxRank) throw InputError("input {} has {} dimensions, and the limit is {}", views_.size(), count, kMaxRank);
+  if (count > kMaxRank)
+    throw InputError("input {} has {} dimensions, and the limit is {}", views_.size(), count,
+                     kMaxRank);
   if (values == nullptr) return {};
   for (size_t i = 0; i < count; ++i) numbers_.push_back(values[i] * scale);
   return std::span(numbers_).last(count);
@@ -107,22 +117,29 @@ void BorrowedTensors::add(nb::handle object) {
   int64_t bits = 0;
   if (is_real) bits = std::bit_cast<int64_t>(nb::cast<double>(object));
   if (!is_real && (PyLong_Check(object.ptr()) == 0 || !nb::try_cast(object, bits))) {
-    throw InputError("input {} must be a tensor, an array or a 64-bit number, but is {}", views_.size(), type_of(object));
+    throw InputError("input {} must be a tensor, an array or a 64-bit number, but is {}",
+                     views_.size(), type_of(object));
   }
-  views_.push_back({.data = &numbers_.emplace_back(bits), .dtype = is_real ? DType::F64 : DType::I64, .writable = false});
+  views_.push_back({.data = &numbers_.emplace_back(bits),
+                    .dtype = is_real ? DType::F64 : DType::I64,
+                    .writable = false});
 }
 
 void BorrowedTensors::add_tensor(nb::handle object, const ExchangeApi& api) {
   DLTensor tensor;
   if (api.borrow(object.ptr(), &tensor) != 0) {
     const nb::python_error reason;
-    throw InputError("input {} is not a dense tensor in memory: {}", views_.size(), nb::str(reason.value()).c_str());
+    throw InputError("input {} is not a dense tensor in memory: {}", views_.size(),
+                     nb::str(reason.value()).c_str());
   }
   const std::optional<DType> dtype = from_dlpack(tensor.dtype);
-  if (!dtype) throw InputError("input {} is {}, which is not supported", views_.size(), type_of(object));
-  const runtime::TensorView view{static_cast<char*>(tensor.data) + tensor.byte_offset, *dtype, keep(tensor.shape, tensor.ndim, 1),
+  if (!dtype)
+    throw InputError("input {} is {}, which is not supported", views_.size(), type_of(object));
+  const runtime::TensorView view{static_cast<char*>(tensor.data) + tensor.byte_offset, *dtype,
+                                 keep(tensor.shape, tensor.ndim, 1),
                                  keep(tensor.strides, tensor.ndim, byte_width(*dtype))};
-  if (tensor.device.device_type != nb::device::cpu::value || (tensor.data == nullptr && view.count() > 0)) {
+  if (tensor.device.device_type != nb::device::cpu::value ||
+      (tensor.data == nullptr && view.count() > 0)) {
     throw InputError("input {} must be in the CPU's memory", views_.size());
   }
   views_.push_back(view);
@@ -135,9 +152,12 @@ void BorrowedTensors::add_array(nb::handle object) {
   const bool exported = PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_RECORDS_RO) == 0;
   if (exported) buffers_.push_back(buffer);
   PyErr_Clear();
-  const std::optional<DType> dtype = exported ? from_format(buffer.format, buffer.itemsize) : std::nullopt;
-  if (!dtype) throw InputError("input {} is {}, which is not supported", views_.size(), type_of(object));
-  views_.push_back({buffer.buf, *dtype, keep(buffer.shape, buffer.ndim, 1), keep(buffer.strides, buffer.ndim, 1), buffer.readonly == 0});
+  const std::optional<DType> dtype =
+      exported ? from_format(buffer.format, buffer.itemsize) : std::nullopt;
+  if (!dtype)
+    throw InputError("input {} is {}, which is not supported", views_.size(), type_of(object));
+  views_.push_back({buffer.buf, *dtype, keep(buffer.shape, buffer.ndim, 1),
+                    keep(buffer.strides, buffer.ndim, 1), buffer.readonly == 0});
 }
 
 nb::object to_python(runtime::Tensor tensor, const ExchangeApi* api) {
@@ -151,14 +171,25 @@ nb::object to_python(runtime::Tensor tensor, const ExchangeApi* api) {
   const DType dtype = owner->tensor.dtype;
   std::byte* const data = owner->tensor.bytes.data();
   if (api == nullptr) {
-    if (dtype == DType::BF16) throw InputError("an output is bfloat16, which NumPy lacks; pass PyTorch tensors");
-    const nb::capsule keeper(owner.release(), [](void* kept) noexcept { delete static_cast<Owner*>(kept); });
-    return nb::ndarray<nb::numpy>(data, shape.size(), reinterpret_cast<const size_t*>(shape.data()), keeper, nullptr, to_dlpack(dtype)).cast();
+    if (dtype == DType::BF16)
+      throw InputError("an output is bfloat16, which NumPy lacks; pass PyTorch tensors");
+    const nb::capsule keeper(owner.release(),
+                             [](void* kept) noexcept { delete static_cast<Owner*>(kept); });
+    return nb::ndarray<nb::numpy>(data, shape.size(), reinterpret_cast<const size_t*>(shape.data()),
+                                  keeper, nullptr, to_dlpack(dtype))
+        .cast();
   }
   int64_t stride = 1;
-  for (size_t axis = shape.size(); axis-- > 0;) owner->strides.at(axis) = std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1));
+  for (size_t axis = shape.size(); axis-- > 0;)
+    owner->strides.at(axis) = std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1));
   ManagedTensor& managed = owner->managed;
-  managed.tensor = {data, {nb::device::cpu::value, 0}, static_cast<int32_t>(shape.size()), to_dlpack(dtype), shape.data(), owner->strides.data(), 0};
+  managed.tensor = {data,
+                    {nb::device::cpu::value, 0},
+                    static_cast<int32_t>(shape.size()),
+                    to_dlpack(dtype),
+                    shape.data(),
+                    owner->strides.data(),
+                    0};
   managed.deleter = [](ManagedTensor* self) { delete static_cast<Owner*>(self->context); };
   managed.context = owner.release();
   void* object = nullptr;
@@ -167,7 +198,8 @@ nb::object to_python(runtime::Tensor tensor, const ExchangeApi* api) {
 }
 
 nb::str to_str(std::string_view text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
 
 }  // namespace supple::python

@@ -19,12 +19,14 @@ using runtime::Tensor;
 
 class NativeModule {
  public:
-  NativeModule(std::optional<int> threads, std::string target, const std::optional<std::filesystem::path>& path)
+  NativeModule(std::optional<int> threads, std::string target,
+               const std::optional<std::filesystem::path>& path)
       : module_(path ? runtime::Module::load(*path) : std::make_unique<runtime::Module>()) {
     options_.target = std::move(target);
     if (threads) options_.threads = *threads;
     if (options_.threads < 1 || options_.threads > runtime::kMaxThreads) {
-      throw Error("threads must be from 1 to {}, but is {}", runtime::kMaxThreads, options_.threads);
+      throw Error("threads must be from 1 to {}, but is {}", runtime::kMaxThreads,
+                  options_.threads);
     }
     run_options_.threads = options_.threads;
   }
@@ -39,7 +41,9 @@ class NativeModule {
   }
 
   /// Lets `call_directly` use a variant whose arguments and results are just its tensors.
-  void allow_direct_calls(size_t variant, bool returns_tuple) { direct_.at(direct_count_++) = {variant, returns_tuple}; }
+  void allow_direct_calls(size_t variant, bool returns_tuple) {
+    direct_.at(direct_count_++) = {variant, returns_tuple};
+  }
 
   /// The hot path. Returns None if the call needs Python's help.
   nb::object call_directly(const nb::tuple& arguments) const {
@@ -67,7 +71,8 @@ class NativeModule {
       any_tensor |= is_tensor(leaf);
     }
     std::vector<Tensor> outputs;
-    if (std::optional<Refusal> refusal = run(variant, inputs, outputs)) return nb::cast(std::move(*refusal));
+    if (std::optional<Refusal> refusal = run(variant, inputs, outputs))
+      return nb::cast(std::move(*refusal));
     return to_list(outputs, any_tensor ? inputs.api() : exchange_api_of(tensor_type));
   }
 
@@ -77,7 +82,8 @@ class NativeModule {
     bool returns_tuple;
   };
 
-  std::optional<Refusal> run(size_t variant, const BorrowedTensors& inputs, std::vector<Tensor>& outputs) const {
+  std::optional<Refusal> run(size_t variant, const BorrowedTensors& inputs,
+                             std::vector<Tensor>& outputs) const {
     const nb::gil_scoped_release unlocked;
     return module_->try_run(variant, inputs.views(), outputs, run_options_);
   }
@@ -95,7 +101,8 @@ class NativeModule {
   size_t direct_count_ = 0;
 };
 
-void add_onnx(NativeModule& self, const std::optional<std::filesystem::path>& path, const nb::bytes& content, bool trust_dimension_names) {
+void add_onnx(NativeModule& self, const std::optional<std::filesystem::path>& path,
+              const nb::bytes& content, bool trust_dimension_names) {
   Bytes bytes(nullptr, content.data(), content.size());
   try {
     if (path) bytes = read_file(*path);
@@ -105,34 +112,54 @@ void add_onnx(NativeModule& self, const std::optional<std::filesystem::path>& pa
   self.add(*onnx::import_model(bytes, {path, trust_dimension_names}), "");
 }
 
-const format::VariantT& plan_of(const NativeModule& self, size_t variant) { return self.module().variant(variant).plan(); }
+const format::VariantT& plan_of(const NativeModule& self, size_t variant) {
+  return self.module().variant(variant).plan();
+}
 
 }  // namespace
 
 void bind_module(nb::module_& scope) {
   nb::class_<Refusal>(scope, "Refusal")
-      .def_prop_ro("is_assumption", [](const Refusal& self) { return self.kind == Refusal::Kind::Assumption; })
-      .def_prop_ro("is_signature", [](const Refusal& self) { return self.kind == Refusal::Kind::Signature; })
+      .def_prop_ro("is_assumption",
+                   [](const Refusal& self) { return self.kind == Refusal::Kind::Assumption; })
+      .def_prop_ro("is_signature",
+                   [](const Refusal& self) { return self.kind == Refusal::Kind::Signature; })
       .def_prop_ro("message", [](const Refusal& self) { return to_str(self.message); });
-  scope.def("describe_refusals", [](const std::vector<Refusal>& refusals) { return to_str(runtime::describe_refusals(refusals)); });
+  scope.def("describe_refusals", [](const std::vector<Refusal>& refusals) {
+    return to_str(runtime::describe_refusals(refusals));
+  });
   scope.attr("max_variants") = runtime::Module::kMaxVariants;
 
   nb::class_<NativeModule>(scope, "Module")
-      .def(nb::init<std::optional<int>, std::string, const std::optional<std::filesystem::path>&>(), nb::arg("threads").none(),
-           nb::arg("target"), nb::arg("path").none())
-      .def("add_recording", [](NativeModule& self, const Recorder& recorder, const std::string& convention) { self.add(recorder.graph(), convention); })
-      .def("add_onnx", add_onnx, nb::arg("path").none(), nb::arg("content"), nb::arg("trust_dimension_names"))
+      .def(nb::init<std::optional<int>, std::string, const std::optional<std::filesystem::path>&>(),
+           nb::arg("threads").none(), nb::arg("target"), nb::arg("path").none())
+      .def("add_recording",
+           [](NativeModule& self, const Recorder& recorder, const std::string& convention) {
+             self.add(recorder.graph(), convention);
+           })
+      .def("add_onnx", add_onnx, nb::arg("path").none(), nb::arg("content"),
+           nb::arg("trust_dimension_names"))
       .def("allow_direct_calls", &NativeModule::allow_direct_calls)
       .def("call_directly", &NativeModule::call_directly)
       .def("call", &NativeModule::call)
-      .def("save", [](const NativeModule& self, const std::filesystem::path& path) { self.module().save(path); }, nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "save",
+          [](const NativeModule& self, const std::filesystem::path& path) {
+            self.module().save(path);
+          },
+          nb::call_guard<nb::gil_scoped_release>())
       .def("explain", [](const NativeModule& self) { return to_str(self.module().explain()); })
       .def("variant_count", [](const NativeModule& self) { return self.module().variant_count(); })
-      .def("signature", [](const NativeModule& self, size_t variant) { return to_str(plan_of(self, variant).signature); })
-      .def("convention", [](const NativeModule& self, size_t variant) { return to_str(plan_of(self, variant).convention); })
-      .def("output_count", [](const NativeModule& self, size_t variant) {
-        return std::ranges::count_if(plan_of(self, variant).outputs, [](const auto& output) { return output->updates_input < 0; });
-      })
+      .def("signature", [](const NativeModule& self,
+                           size_t variant) { return to_str(plan_of(self, variant).signature); })
+      .def("convention", [](const NativeModule& self,
+                            size_t variant) { return to_str(plan_of(self, variant).convention); })
+      .def("output_count",
+           [](const NativeModule& self, size_t variant) {
+             return std::ranges::count_if(plan_of(self, variant).outputs, [](const auto& output) {
+               return output->updates_input < 0;
+             });
+           })
       .def("input_names", [](const NativeModule& self, size_t variant) {
         nb::list names;
         for (const auto& input : plan_of(self, variant).inputs) names.append(to_str(input->name));

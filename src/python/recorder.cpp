@@ -31,7 +31,10 @@ struct Held {
     shape.assign(view.shape.begin(), view.shape.end());
     for (const int64_t stride : view.strides) strides.emplace_back(stride / byte_width(dtype));
     const bool in_place = view.is_contiguous();
-    data = std::make_shared<Data>(in_place ? Bytes(nullptr, view.data, runtime::byte_size(dtype, view.shape)) : runtime::pack(view), in_place);
+    data = std::make_shared<Data>(
+        in_place ? Bytes(nullptr, view.data, runtime::byte_size(dtype, view.shape))
+                 : runtime::pack(view),
+        in_place);
   }
 
   DType dtype;
@@ -50,7 +53,8 @@ Number to_number(nb::handle object) {
   if (nb::isinstance<Number>(object)) return nb::cast<Number>(object);
   if (PyFloat_Check(object.ptr()) != 0) return {Kind::Real, Real(nb::cast<double>(object)).bits()};
   int64_t value = 0;
-  if (!nb::try_cast(object, value)) throw CompileError("{} is not supported as an argument", nb::repr(object).c_str());
+  if (!nb::try_cast(object, value))
+    throw CompileError("{} is not supported as an argument", nb::repr(object).c_str());
   return {PyBool_Check(object.ptr()) != 0 ? Kind::Bool : Kind::Integer, value};
 }
 
@@ -68,7 +72,8 @@ Argument to_argument(nb::handle object) {
 nb::object from_number(const Number& number) {
   if (!number.value.is_constant()) return nb::cast(number);
   if (number.kind == Kind::Real) return nb::float_(number.real().value());
-  return number.kind == Kind::Bool ? nb::object(nb::bool_(number.value != 0)) : nb::object(nb::int_(number.value.value()));
+  return number.kind == Kind::Bool ? nb::object(nb::bool_(number.value != 0))
+                                   : nb::object(nb::int_(number.value.value()));
 }
 
 nb::object from_argument(const Argument& argument) {
@@ -94,10 +99,12 @@ Kind result_kind(SizeOp op, const std::vector<Number>& operands) {
 
 Number apply_size_op(std::string_view name, const nb::args& arguments) {
   const std::optional<SizeOp> op = size_op_named(name);
-  if (!op || std::cmp_not_equal(arguments.size(), arity(*op))) throw InternalError("there is no size operation {}", name);
+  if (!op || std::cmp_not_equal(arguments.size(), arity(*op)))
+    throw InternalError("there is no size operation {}", name);
   std::vector<Number> numbers;
   Sizes operands;
-  for (const nb::handle argument : arguments) operands.push_back(numbers.emplace_back(to_number(argument)).value);
+  for (const nb::handle argument : arguments)
+    operands.push_back(numbers.emplace_back(to_number(argument)).value);
   return {result_kind(*op, numbers), Size::apply(*op, operands)};
 }
 
@@ -109,7 +116,10 @@ void bind_recorder(nb::module_& scope) {
   nb::class_<Number>(scope, "Number")
       .def("__init__", [](Number* self, nb::handle value) { new (self) Number(to_number(value)); })
       .def_prop_ro("kind", [](const Number& self) { return static_cast<int>(self.kind); })
-      .def_prop_ro("constant", [](const Number& self) { return self.value.is_constant() ? from_number(self) : nb::none(); })
+      .def_prop_ro("constant",
+                   [](const Number& self) {
+                     return self.value.is_constant() ? from_number(self) : nb::none();
+                   })
       .def("__str__", [](const Number& self) { return to_string(self.value); });
 
   nb::class_<aten::Tensor>(scope, "Tensor")
@@ -117,42 +127,73 @@ void bind_recorder(nb::module_& scope) {
       .def_prop_ro("shape", [](const aten::Tensor& self) { return from_sizes(self.shape()); })
       .def_prop_ro("strides", [](const aten::Tensor& self) { return from_sizes(self.strides()); });
 
-  nb::class_<Held>(scope, "Held").def(nb::init<nb::handle>(), nb::keep_alive<1, 2>()).def("digest", [](const Held& self) {
-    const Digest digest = self.data->digest();
-    return std::pair(digest.low, digest.high);
-  });
+  nb::class_<Held>(scope, "Held")
+      .def(nb::init<nb::handle>(), nb::keep_alive<1, 2>())
+      .def("digest", [](const Held& self) {
+        const Digest digest = self.data->digest();
+        return std::pair(digest.low, digest.high);
+      });
 
   nb::class_<Recorder>(scope, "Recorder")
       .def(nb::init<std::map<std::string, bool>>())
-      .def("add_input", [](Recorder& self, const std::string& name, std::string_view dtype, const std::vector<int64_t>& example,
-                           const std::vector<std::string>& symbols) { return self.add_input(name, to_dtype(dtype), example, symbols); })
-      .def("add_number", [](Recorder& self, const std::string& name, nb::handle example) { return self.add_number(name, to_number(example)); })
-      .def("add_held", [](Recorder& self, const Held& held) { return self.add_held(held.dtype, held.shape, held.strides, held.data); }, nb::keep_alive<1, 2>())
-      .def("call", [](Recorder& self, const std::string& op, const nb::dict& given, const std::string& line) {
-        aten::Arguments arguments;
-        for (const auto [key, value] : given) {
-          const auto name = nb::cast<std::string>(key);
-          arguments[name] = name == "dtype" && !value.is_none() ? to_dtype(nb::cast<std::string_view>(value)) : to_argument(value);
-        }
-        return from_argument(self.call(op, arguments, line));
-      })
-      .def("decide", [](const Recorder& self, const Number& condition) { return self.decide(condition.value); })
-      .def("branch", [](Recorder& self, const Number& condition, const std::string& line) { return self.branch(condition.value, line); })
-      .def("pin", [](Recorder& self, const Number& number, const std::string& line) { return from_number({number.kind, self.pin(number.value, line)}); })
-      .def("require", [](Recorder& self, nb::handle condition, const std::string& message, const std::string& line) {
-        self.require(to_number(condition).value, message, line);
-      })
-      .def("simplify", [](const Recorder& self, const Number& number) { return from_number({number.kind, self.graph().simplify(number.value)}); })
-      .def("example", [](const Recorder& self, const Number& number) {
-        const std::optional<int64_t> value = self.graph().example_value(number.value);
-        return value ? from_number({number.kind, *value}) : nb::none();
-      })
-      .def("finish", [](Recorder& self, const nb::list& results) { self.finish(to_argument(results).as<Argument::List>()); })
-      .def("branches", [](const Recorder& self) {
-        nb::dict answers;
-        for (const Recorder::Branch& branch : self.branches()) answers[to_str(branch.question)] = branch.answer;
-        return answers;
-      })
+      .def("add_input",
+           [](Recorder& self, const std::string& name, std::string_view dtype,
+              const std::vector<int64_t>& example, const std::vector<std::string>& symbols) {
+             return self.add_input(name, to_dtype(dtype), example, symbols);
+           })
+      .def("add_number",
+           [](Recorder& self, const std::string& name, nb::handle example) {
+             return self.add_number(name, to_number(example));
+           })
+      .def(
+          "add_held",
+          [](Recorder& self, const Held& held) {
+            return self.add_held(held.dtype, held.shape, held.strides, held.data);
+          },
+          nb::keep_alive<1, 2>())
+      .def("call",
+           [](Recorder& self, const std::string& op, const nb::dict& given,
+              const std::string& line) {
+             aten::Arguments arguments;
+             for (const auto [key, value] : given) {
+               const auto name = nb::cast<std::string>(key);
+               arguments[name] = name == "dtype" && !value.is_none()
+                                     ? to_dtype(nb::cast<std::string_view>(value))
+                                     : to_argument(value);
+             }
+             return from_argument(self.call(op, arguments, line));
+           })
+      .def("decide", [](const Recorder& self,
+                        const Number& condition) { return self.decide(condition.value); })
+      .def("branch", [](Recorder& self, const Number& condition,
+                        const std::string& line) { return self.branch(condition.value, line); })
+      .def("pin",
+           [](Recorder& self, const Number& number, const std::string& line) {
+             return from_number({number.kind, self.pin(number.value, line)});
+           })
+      .def("require",
+           [](Recorder& self, nb::handle condition, const std::string& message,
+              const std::string& line) { self.require(to_number(condition).value, message, line); })
+      .def("simplify",
+           [](const Recorder& self, const Number& number) {
+             return from_number({number.kind, self.graph().simplify(number.value)});
+           })
+      .def("example",
+           [](const Recorder& self, const Number& number) {
+             const std::optional<int64_t> value = self.graph().example_value(number.value);
+             return value ? from_number({number.kind, *value}) : nb::none();
+           })
+      .def("finish",
+           [](Recorder& self, const nb::list& results) {
+             self.finish(to_argument(results).as<Argument::List>());
+           })
+      .def("branches",
+           [](const Recorder& self) {
+             nb::dict answers;
+             for (const Recorder::Branch& branch : self.branches())
+               answers[to_str(branch.question)] = branch.answer;
+             return answers;
+           })
       .def("fingerprint", &Recorder::fingerprint)
       .def("discharge", &Recorder::discharge);
 }

@@ -22,10 +22,12 @@ class Recorder {
                          const std::vector<std::string>& symbol_names);
   /// A Python number among the arguments, which arrives as a scalar tensor.
   aten::Number add_number(const std::string& name, aten::Number example);
-  aten::Tensor add_held(DType dtype, const Shape& shape, const Sizes& strides, std::shared_ptr<const Data> data);
+  aten::Tensor add_held(DType dtype, const Shape& shape, const Sizes& strides,
+                        std::shared_ptr<const Data> data);
 
   /// All that follow take the user's source line, and put it on errors and checks.
-  aten::Argument call(const std::string& op, const aten::Arguments& arguments, const std::string& line);
+  aten::Argument call(const std::string& op, const aten::Arguments& arguments,
+                      const std::string& line);
   bool branch(Size condition, const std::string& line);
   int64_t pin(Size size, const std::string& line);
   void require(Size condition, const std::string& message, const std::string& line);

@@ -6,17 +6,21 @@ namespace supple::runtime {
 
 void Module::add_variant(format::VariantT plan, const std::vector<Bytes>& blobs) {
   const std::scoped_lock lock(growth_mutex_);
-  if (variant_count() == kMaxVariants) throw InputError("the module already has {} variants, which is the limit", kMaxVariants);
+  if (variant_count() == kMaxVariants)
+    throw InputError("the module already has {} variants, which is the limit", kMaxVariants);
   const bool shares = variant_count() > 0;
   if (shares && blob_numbers_.empty()) {
-    for (int32_t i = 0; i < std::ssize(blobs_); ++i) blob_numbers_.emplace(digest(blobs_[i].span()), i);
+    for (int32_t i = 0; i < std::ssize(blobs_); ++i)
+      blob_numbers_.emplace(digest(blobs_[i].span()), i);
   }
   std::vector<int32_t> numbers;
   for (const Bytes& blob : blobs) {
     const auto next = static_cast<int32_t>(blobs_.size());
-    numbers.push_back(shares ? blob_numbers_.emplace(digest(blob.span()), next).first->second : next);
+    numbers.push_back(shares ? blob_numbers_.emplace(digest(blob.span()), next).first->second
+                             : next);
     // A copy lets go of the block that this blob shares with the dropped ones.
-    if (numbers.back() == next) blobs_.push_back(shares ? Bytes::copy_of(blob.data(), blob.size()) : blob);
+    if (numbers.back() == next)
+      blobs_.push_back(shares ? Bytes::copy_of(blob.data(), blob.size()) : blob);
   }
   plan.code = numbers[plan.code];
   for (format::Instruction& i : plan.instructions) {
@@ -30,7 +34,8 @@ void Module::publish(format::VariantT plan) {
   variant_count_.fetch_add(1, std::memory_order_release);
 }
 
-std::optional<Refusal> Module::try_run(size_t variant, std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
+std::optional<Refusal> Module::try_run(size_t variant, std::span<const TensorView> inputs,
+                                       std::vector<Tensor>& outputs,
                                        const RunOptions& options) const {
   std::unique_ptr<Workspace> workspace;
   {
@@ -47,7 +52,8 @@ std::optional<Refusal> Module::try_run(size_t variant, std::span<const TensorVie
   return refusal;
 }
 
-std::vector<Tensor> Module::run(std::span<const TensorView> inputs, const RunOptions& options) const {
+std::vector<Tensor> Module::run(std::span<const TensorView> inputs,
+                                const RunOptions& options) const {
   std::vector<Tensor> outputs;
   std::vector<Refusal> refusals;
   for (size_t i = 0; i < variant_count(); ++i) {
@@ -72,10 +78,12 @@ std::string Module::explain() const {
     const format::VariantT& plan = variant(i).plan();
     text += fmt::format("variant {} for {}: {}\n", i, plan.target, plan.signature);
     for (const auto& check : plan.checks) {
-      text += fmt::format("  {} {}{}{}\n", check->is_assumption ? "assumes" : "requires", check->condition,
-                          check->location.empty() ? "" : ", from ", check->location);
+      text +=
+          fmt::format("  {} {}{}{}\n", check->is_assumption ? "assumes" : "requires",
+                      check->condition, check->location.empty() ? "" : ", from ", check->location);
     }
-    for (size_t n = 0; n < plan.launches.size(); ++n) text += fmt::format("  kernel {}: {}\n", n, plan.launches[n]->description);
+    for (size_t n = 0; n < plan.launches.size(); ++n)
+      text += fmt::format("  kernel {}: {}\n", n, plan.launches[n]->description);
     text += fmt::format("  memory: {}\n", plan.memory_summary);
   }
   const std::scoped_lock lock(growth_mutex_);

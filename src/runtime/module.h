@@ -26,8 +26,8 @@ class Module {
   const Variant& variant(size_t position) const { return *variants_.at(position); }
 
   /// Runs one variant. The outputs belong to the caller.
-  std::optional<Refusal> try_run(size_t variant, std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
-                                 const RunOptions& options) const;
+  std::optional<Refusal> try_run(size_t variant, std::span<const TensorView> inputs,
+                                 std::vector<Tensor>& outputs, const RunOptions& options) const;
   /// Runs the first variant that takes the call. Throws InputError if none does.
   std::vector<Tensor> run(std::span<const TensorView> inputs, const RunOptions& options) const;
 

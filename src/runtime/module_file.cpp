@@ -28,21 +28,26 @@ uint64_t checksum(std::vector<std::span<const std::byte>> parts) {
   parts[0] = parts[0].subspan(offsetof(Header, version));
   XXH3_state_t state;
   XXH3_64bits_reset(&state);
-  for (const std::span<const std::byte> part : parts) XXH3_64bits_update(&state, part.data(), part.size());
+  for (const std::span<const std::byte> part : parts)
+    XXH3_64bits_update(&state, part.data(), part.size());
   return XXH3_64bits_digest(&state);
 }
 
 Header read_header(const Bytes& file) {
   Header header;
   const std::string_view magic(kMagic.data(), kMagic.size());
-  if (!magic.starts_with(file.text().substr(0, magic.size()))) throw Error("it is not a Supple module");
+  if (!magic.starts_with(file.text().substr(0, magic.size())))
+    throw Error("it is not a Supple module");
   if (file.size() < sizeof header) throw Error("it is truncated, at {} bytes", file.size());
   std::memcpy(&header, file.data(), sizeof header);
   if (header.version != kFormatVersion) {
-    throw Error("it has format version {}, and this Supple reads up to {}", header.version, kFormatVersion);
+    throw Error("it has format version {}, and this Supple reads up to {}", header.version,
+                kFormatVersion);
   }
-  if (header.file_size > file.size()) throw Error("it is truncated, at {} of {} bytes", file.size(), header.file_size);
-  if (header.checksum != checksum({file.span()})) throw Error("it is damaged: the checksum does not match");
+  if (header.file_size > file.size())
+    throw Error("it is truncated, at {} of {} bytes", file.size(), header.file_size);
+  if (header.checksum != checksum({file.span()}))
+    throw Error("it is damaged: the checksum does not match");
   return header;
 }
 
@@ -58,10 +63,12 @@ void Module::save(const std::filesystem::path& path) const {
   }
   flatbuffers::FlatBufferBuilder description;
   std::vector<flatbuffers::Offset<format::Variant>> plans;
-  for (size_t i = 0; i < variant_count(); ++i) plans.push_back(format::CreateVariant(description, &variant(i).plan()));
+  for (size_t i = 0; i < variant_count(); ++i)
+    plans.push_back(format::CreateVariant(description, &variant(i).plan()));
   description.Finish(format::CreateModuleDirect(description, &plans, &places));
 
-  Header header{.file_size = sizeof(Header) + align_up(description.GetSize()) + data_size, .description_size = description.GetSize()};
+  Header header{.file_size = sizeof(Header) + align_up(description.GetSize()) + data_size,
+                .description_size = description.GetSize()};
   std::vector<std::span<const std::byte>> parts;
   const auto append = [&](std::span<const std::byte> part) {
     static constexpr std::array<std::byte, kAlignment> kPadding{};
@@ -80,7 +87,8 @@ std::unique_ptr<Module> Module::load(const std::filesystem::path& path) {
   try {
     const Header header = read_header(file);
     const auto part = [](const Bytes& whole, uint64_t offset, uint64_t size) {
-      if (offset > whole.size() || size > whole.size() - offset || offset % kAlignment != 0) throw Error("a part lies outside it");
+      if (offset > whole.size() || size > whole.size() - offset || offset % kAlignment != 0)
+        throw Error("a part lies outside it");
       return whole.slice(offset, size);
     };
     const Bytes description = part(file, sizeof header, header.description_size);
@@ -91,10 +99,12 @@ std::unique_ptr<Module> Module::load(const std::filesystem::path& path) {
     if (!format::VerifyModuleBuffer(verifier)) throw Error("its description is invalid");
     format::ModuleT content;
     format::GetModule(start)->UnPackTo(&content);
-    if (content.variants.empty() || content.variants.size() > kMaxVariants) throw Error("it has {} variants", content.variants.size());
+    if (content.variants.empty() || content.variants.size() > kMaxVariants)
+      throw Error("it has {} variants", content.variants.size());
 
     auto module = std::make_unique<Module>();
-    for (const format::Blob& blob : content.blobs) module->blobs_.push_back(part(data, blob.offset(), blob.size()));
+    for (const format::Blob& blob : content.blobs)
+      module->blobs_.push_back(part(data, blob.offset(), blob.size()));
     for (auto& plan : content.variants) module->publish(std::move(*plan));
     return module;
   } catch (const Error& error) {

@@ -19,7 +19,8 @@ void walk(const TensorView& view, size_t axis, std::byte* element, Byte*& packed
     packed += bytes;
     return;
   }
-  for (int64_t i = 0; i < view.shape[axis]; ++i) walk(view, axis + 1, element + (i * view.strides[axis]), packed, copy);
+  for (int64_t i = 0; i < view.shape[axis]; ++i)
+    walk(view, axis + 1, element + (i * view.strides[axis]), packed, copy);
 }
 
 template <class Byte, class Copy>
@@ -78,12 +79,16 @@ size_t byte_size(DType dtype, std::span<const int64_t> shape) {
 
 Bytes pack(const TensorView& view) {
   Bytes packed = Bytes::allocate(byte_size(view.dtype, view.shape));
-  transfer(view, packed.data(), [](const std::byte* element, std::byte* to, int64_t bytes) { copy_bytes(to, element, bytes); });
+  transfer(view, packed.data(), [](const std::byte* element, std::byte* to, int64_t bytes) {
+    copy_bytes(to, element, bytes);
+  });
   return packed;
 }
 
 void unpack(const std::byte* packed, const TensorView& view) {
-  transfer(view, packed, [](std::byte* element, const std::byte* from, int64_t bytes) { copy_bytes(element, from, bytes); });
+  transfer(view, packed, [](std::byte* element, const std::byte* from, int64_t bytes) {
+    copy_bytes(element, from, bytes);
+  });
 }
 
 bool may_overlap(const TensorView& a, const TensorView& b) {

@@ -36,7 +36,9 @@ class Pool {
     threads_ = std::min(threads, hire(threads - 1) + 1);
     job_ = job;
     for (int i = 0; i < threads_; ++i) {
-      const auto boundary = [&](int n) { return (job.tasks / threads_ * n) + (job.tasks % threads_ * n / threads_); };
+      const auto boundary = [&](int n) {
+        return (job.tasks / threads_ * n) + (job.tasks % threads_ * n / threads_);
+      };
       shares_[i].next.store(boundary(i), std::memory_order_relaxed);
       shares_[i].end = boundary(i + 1);
     }
@@ -85,12 +87,15 @@ class Pool {
   }
 
   uint64_t await_job(uint64_t finished) {
-    const auto is_new = [&](uint64_t gate) { return (gate & kOpen) != 0 && gate / kEpoch != finished; };
+    const auto is_new = [&](uint64_t gate) {
+      return (gate & kOpen) != 0 && gate / kEpoch != finished;
+    };
     while (true) {
       const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
       do {
         for (int spins = 0; spins < 64; ++spins) {
-          if (const uint64_t gate = gate_.load(std::memory_order_relaxed); is_new(gate)) return gate;
+          if (const uint64_t gate = gate_.load(std::memory_order_relaxed); is_new(gate))
+            return gate;
           relax();
         }
       } while (std::chrono::steady_clock::now() < deadline);
@@ -102,14 +107,16 @@ class Pool {
   }
 
   void work(int number) {
-    const int64_t least = std::max<int64_t>(kWorkPerThread / std::max<int64_t>(job_.work / job_.tasks, 1), 1);
+    const int64_t least =
+        std::max<int64_t>(kWorkPerThread / std::max<int64_t>(job_.work / job_.tasks, 1), 1);
     for (int i = 0; i < threads_; ++i) {
       Share& share = shares_[(number + i) % threads_];
       for (int64_t seen = share.next.load(std::memory_order_relaxed); seen < share.end;) {
         const int64_t count = std::max((share.end - seen) / 3, least);
         const int64_t first = share.next.fetch_add(count, std::memory_order_relaxed);
         if (first >= share.end) break;
-        job_.kernel(job_.arguments, first, std::min(first + count, share.end), job_.scratch + (number * job_.scratch_stride));
+        job_.kernel(job_.arguments, first, std::min(first + count, share.end),
+                    job_.scratch + (number * job_.scratch_stride));
         seen = share.next.load(std::memory_order_relaxed);
       }
     }
@@ -137,7 +144,9 @@ Pool& pool() {
 
 int available_threads() {
   cpu_set_t allowed;
-  const int count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : static_cast<int>(std::thread::hardware_concurrency());
+  const int count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : static_cast<int>(std::thread::hardware_concurrency());
   return std::clamp(count, 1, kMaxThreads);
 }
 
@@ -146,7 +155,8 @@ int threads_for(int64_t tasks, int64_t work, int limit) {
 }
 
 void run_job(const Job& job, int threads) {
-  if (threads <= 1 || !pool().try_run(job, threads)) job.kernel(job.arguments, 0, job.tasks, job.scratch);
+  if (threads <= 1 || !pool().try_run(job, threads))
+    job.kernel(job.arguments, 0, job.tasks, job.scratch);
 }
 
 }  // namespace supple::runtime

@@ -5,7 +5,8 @@
 
 namespace supple::runtime {
 
-using KernelFunction = void (*)(const int64_t* arguments, int64_t first_task, int64_t end_task, void* scratch);
+using KernelFunction = void (*)(const int64_t* arguments, int64_t first_task, int64_t end_task,
+                                void* scratch);
 
 struct Job {
   KernelFunction kernel;

@@ -13,7 +13,9 @@ void validate(const format::VariantT& plan, const std::vector<Bytes>& blobs) {
       throw Error("the plan names {} {}, which this version of Supple does not have", what, value);
     }
   };
-  const auto in_registers = [&](int32_t number) { below(number, plan.registers.size(), "register"); };
+  const auto in_registers = [&](int32_t number) {
+    below(number, plan.registers.size(), "register");
+  };
   below(plan.code, blobs.size(), "blob");
   below(plan.stages, plan.instructions.size() + 2, "stage");
   for (const auto& input : plan.inputs) below(input->dtype, kDTypes.size(), "element type");
@@ -26,7 +28,8 @@ void validate(const format::VariantT& plan, const std::vector<Bytes>& blobs) {
   for (const auto& launch : plan.launches) {
     below(static_cast<int64_t>(launch->entry), blobs[plan.code].size(), "entry point");
     std::ranges::for_each(launch->arguments, in_registers);
-    std::ranges::for_each(std::array{launch->tasks, launch->work, launch->scratch_bytes}, in_registers);
+    std::ranges::for_each(std::array{launch->tasks, launch->work, launch->scratch_bytes},
+                          in_registers);
   }
   for (const format::Instruction& i : plan.instructions) {
     using enum format::Opcode;

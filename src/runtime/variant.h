@@ -44,8 +44,8 @@ class Variant {
   Variant(format::VariantT plan, std::vector<Bytes> blobs);
 
   const format::VariantT& plan() const { return plan_; }
-  std::optional<Refusal> run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs, Workspace& workspace,
-                             const RunOptions& options) const;
+  std::optional<Refusal> run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
+                             Workspace& workspace, const RunOptions& options) const;
 
  private:
   class Call;

@@ -50,25 +50,29 @@ Value stored_whole(Kernel& kernel, Value x) { return kernel.reads.emplace_back(s
 void loop_over_matrices(Kernel& kernel, int batch_rank, Size batches) {
   const Shape& shape = kernel.anchor.shape();
   const Shape rows = part_of(shape, batch_rank, shape.size() - 1);
-  for (const Size extent : {batches, product(rows), shape.back()}) kernel.loops.push_back(kernel.names.fresh(extent));
+  for (const Size extent : {batches, product(rows), shape.back()})
+    kernel.loops.push_back(kernel.names.fresh(extent));
   kernel.index = delinearize(kernel.loops[0], part_of(shape, 0, batch_rank));
   for (const Size position : delinearize(kernel.loops[1], rows)) kernel.index.push_back(position);
   kernel.index.push_back(kernel.loops[2]);
 }
 
 void loop_over_axes(Kernel& kernel) {
-  for (const Size extent : kernel.anchor.shape()) kernel.loops.push_back(kernel.names.fresh(extent));
+  for (const Size extent : kernel.anchor.shape())
+    kernel.loops.push_back(kernel.names.fresh(extent));
   kernel.index = kernel.loops;
 }
 
 /// Also moves the spatial part of `index` from the output to the first tap.
-std::vector<WindowAxis> window_axes(const Node& conv, const Sizes& taps, const Placement& input, Index& index) {
+std::vector<WindowAxis> window_axes(const Node& conv, const Sizes& taps, const Placement& input,
+                                    Index& index) {
   std::vector<WindowAxis> axes;
   for (int i = 0; i < std::ssize(taps); ++i) {
     const Size before = conv.attributes[kBefore][i], step = conv.attributes[kStrides][i];
     index[i + 1] = index[i + 1] * step - before;
-    axes.push_back({taps[i].value(), conv.attributes[kDilations][i], step, index[i + 1], conv.operands[0].size(i + 1),
-                    input.stride(i + 1).value_or(0), before != 0 || conv.attributes[kAfter][i] != 0});
+    axes.push_back({taps[i].value(), conv.attributes[kDilations][i], step, index[i + 1],
+                    conv.operands[0].size(i + 1), input.stride(i + 1).value_or(0),
+                    before != 0 || conv.attributes[kAfter][i] != 0});
   }
   return axes;
 }
@@ -81,7 +85,15 @@ Product matrix_product(Kernel& kernel) {
   first.back() = 0;
   const Operand input = place(kernel, a, a.rank() - 1, true).at(first);
 
-  return {input, a.size(-1), 1, {}, stored_whole(kernel, panels), panels.size(-3), panels.size(-1).value(), kernel.anchor.size(-1), false};
+  return {input,
+          a.size(-1),
+          1,
+          {},
+          stored_whole(kernel, panels),
+          panels.size(-3),
+          panels.size(-1).value(),
+          kernel.anchor.size(-1),
+          false};
 }
 
 Product convolution(Kernel& kernel) {
@@ -94,17 +106,26 @@ Product convolution(Kernel& kernel) {
   first.back() = groups == 1 ? 0 : kernel.loops[0] * depth;
   std::vector<WindowAxis> window = window_axes(conv, conv.attributes[kWindow], input, first);
 
-  return {input.at(first), depth, input.stride(x.rank() - 1).value_or(0), std::move(window), stored_whole(kernel, panels), panels.size(-3), panels.size(-1).value(),
-          floor_div(conv.shape.back(), groups), true};
+  return {input.at(first),
+          depth,
+          input.stride(x.rank() - 1).value_or(0),
+          std::move(window),
+          stored_whole(kernel, panels),
+          panels.size(-3),
+          panels.size(-1).value(),
+          floor_div(conv.shape.back(), groups),
+          true};
 }
 
 Depthwise depthwise(Kernel& kernel) {
   const Value x = kernel.anchor.operand(0), weights = kernel.anchor.operand(1);
-  if (weights.size(-2) != 1 || weights.size(-1) != x.size(-1)) throw InternalError("a convolution was not packed");
+  if (weights.size(-2) != 1 || weights.size(-1) != x.size(-1))
+    throw InternalError("a convolution was not packed");
   loop_over_axes(kernel);
   const Placement input = place(kernel, x, 1, true);
   Index first = kernel.index;
-  std::vector<WindowAxis> window = window_axes(*kernel.anchor, part_of(weights.shape(), 0, x.rank() - 2), input, first);
+  std::vector<WindowAxis> window =
+      window_axes(*kernel.anchor, part_of(weights.shape(), 0, x.rank() - 2), input, first);
   return {input.at(first), std::move(window), stored_whole(kernel, weights)};
 }
 
@@ -115,7 +136,13 @@ Attention attention(Kernel& kernel) {
   const auto rows = [&](Value operand, Size position) {
     return place(kernel, operand, 3, true).at({kernel.loops[0], position, kernel.loops[2], 0});
   };
-  return {key, rows(x[0], kernel.loops[1]), rows(x[1], key), rows(x[2], key), x[0].size(3), nullptr, nullptr,
+  return {key,
+          rows(x[0], kernel.loops[1]),
+          rows(x[1], key),
+          rows(x[2], key),
+          x[0].size(3),
+          nullptr,
+          nullptr,
           static_cast<NanRows>(kernel.anchor->integer(kNanRows))};
 }
 

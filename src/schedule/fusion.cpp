@@ -19,7 +19,7 @@ constexpr int kMaxGeneratedCost = 12;
 struct Use {
   Kernel* kernel;
   Index index;
-  Sizes loops;  // around the place, outermost first
+  Sizes loops;       // around the place, outermost first
   bool once = true;  // no element is asked for twice
   bool guarded = false;
   bool hoisted = false;
@@ -50,8 +50,13 @@ void hoist(Use& use, Value value) {
 class Fuser {
  public:
   Fuser(const Graph& graph, const Values& required)
-      : nodes_(graph.live_nodes()), users_(users_of(graph)), fusion_(graph), uses_(graph), anchor_of_(graph),
-        in_epilogue_(graph), generated_cost_(graph) {
+      : nodes_(graph.live_nodes()),
+        users_(users_of(graph)),
+        fusion_(graph),
+        uses_(graph),
+        anchor_of_(graph),
+        in_epilogue_(graph),
+        generated_cost_(graph) {
     for (const Value value : required) fusion_.stored[value] = true;
   }
 
@@ -68,7 +73,8 @@ class Fuser {
   /// The work to compute an element from literals and positions, or more than the limit.
   int generated_cost(Value value) const {
     if (value.is(Op::Iota) || (value.is(Op::Constant) && value.count() == 1)) return 0;
-    if (!has(value->op, kElementwise | kView) || has(value->op, kCostly)) return kMaxGeneratedCost + 1;
+    if (!has(value->op, kElementwise | kView) || has(value->op, kCostly))
+      return kMaxGeneratedCost + 1;
     int cost = has(value->op, kView) ? 0 : 1;
     for (const Value operand : value->operands) cost += generated_cost_[operand];
     return std::min(cost, kMaxGeneratedCost + 1);
@@ -84,7 +90,9 @@ class Fuser {
       if (value != anchor && (!has(value->op, kElementwise) || in_epilogue_[value])) break;
       members.push_back(value);
       if (pending.empty()) complete = members.size();
-      if (fusion_.stored[value] || value.is(Op::Attention) || std::ranges::count(users_[value], Value()) > 0) break;
+      if (fusion_.stored[value] || value.is(Op::Attention) ||
+          std::ranges::count(users_[value], Value()) > 0)
+        break;
       for (const Value user : users_[value]) pending.emplace(user->id, user);
     }
     members.resize(complete);
@@ -98,7 +106,8 @@ class Fuser {
       return;
     }
     std::vector<Use> uses = distinct_uses(value);
-    const bool needs_kernel = fusion_.stored[value] || anchor_of_[value] || !(in_epilogue_[value] || can_fuse(value, uses));
+    const bool needs_kernel = fusion_.stored[value] || anchor_of_[value] ||
+                              !(in_epilogue_[value] || can_fuse(value, uses));
     if (needs_kernel) {
       fusion_.stored[value] = true;
       uses = {start_kernel(value)};
@@ -134,15 +143,20 @@ class Fuser {
   bool can_fuse(Value value, const std::vector<Use>& uses) const {
     if (uses.empty()) return true;
     if (generated_cost_[value] <= kMaxGeneratedCost) return true;
-    if (std::ranges::any_of(uses, [](const Use& use) { return use.depth > kMaxDepth; })) return false;
+    if (std::ranges::any_of(uses, [](const Use& use) { return use.depth > kMaxDepth; }))
+      return false;
     if (has(value->op, kView)) return true;
     if (value.is(Op::Pad)) return uses.size() <= kMaxViewReads;
     const Use& first = uses[0];
-    if (!std::ranges::all_of(uses, [&](const Use& use) { return use.kernel == first.kernel && use.once; })) return false;
-    if (!has(value->op, kReduction)) return uses.size() <= (has(value->op, kCostly) ? kMaxCostlyReads : kMaxReads);
+    if (!std::ranges::all_of(
+            uses, [&](const Use& use) { return use.kernel == first.kernel && use.once; }))
+      return false;
+    if (!has(value->op, kReduction))
+      return uses.size() <= (has(value->op, kCostly) ? kMaxCostlyReads : kMaxReads);
     if (uses.size() > 1 || first.guarded || first.kernel->anchor) return false;
     // Above the inner loops, a reduction must run along rows, and leave loops to share out.
-    return !first.hoisted || (value.is(Op::Reduce) && value->axes(attribute::kAxes).back() == value.operand(0).rank() - 1 &&
+    return !first.hoisted || (value.is(Op::Reduce) &&
+                              value->axes(attribute::kAxes).back() == value.operand(0).rank() - 1 &&
                               (!first.loops.empty() || first.kernel->loops.size() <= 1));
   }
 
@@ -174,7 +188,8 @@ class Fuser {
       Use next = use;
       next.index = std::move(read.index);
       next.guarded |= value.is(Op::Pad) || value.is(Op::Concat);
-      next.once &= !value.is(Op::Broadcast) && !value.is(Op::Gather) && !value.is(Op::Window) && !(value.is(Op::Pad) && i == 1);
+      next.once &= !value.is(Op::Broadcast) && !value.is(Op::Gather) && !value.is(Op::Window) &&
+                   !(value.is(Op::Pad) && i == 1);
       ++next.depth;
       if (has(value->op, kReduction)) {
         next.loops.insert(next.loops.end(), read.free.begin(), read.free.end());

@@ -49,7 +49,7 @@ struct Depthwise {
 
 /// The loops are (batch, query, head, feature).
 struct Attention {
-  Size key;  // an index over the keys
+  Size key;         // an index over the keys
   Operand q, k, v;  // at feature 0
   Size depth;
   const Term *scale, *bias;

@@ -17,9 +17,12 @@ class ViewSinker {
   Value operator()(Graph& graph, Value old, const Values& operands) {
     Value result = sink(graph, *old, operands);
     if (!result) result = build::copy(graph, *old, operands);
-    const Value computed = has(result->op, kView) && !old.is(result->op) ? result.operand(0) : result;
+    const Value computed =
+        has(result->op, kView) && !old.is(result->op) ? result.operand(0) : result;
     if (has(computed->op, kContraction) ||
-        (!computed.is(Op::Broadcast) && std::ranges::any_of(computed->operands, [&](Value x) { return follows_contraction(x); }))) {
+        (!computed.is(Op::Broadcast) && std::ranges::any_of(computed->operands, [&](Value x) {
+          return follows_contraction(x);
+        }))) {
       laid_out_.insert(computed->id);
     }
     return result;
@@ -27,7 +30,8 @@ class ViewSinker {
 
  private:
   bool follows_contraction(Value x) const {
-    return laid_out_.contains(x->id) || (has(x->op, kView) && !x.is(Op::Broadcast) && follows_contraction(x.operand(0)));
+    return laid_out_.contains(x->id) ||
+           (has(x->op, kView) && !x.is(Op::Broadcast) && follows_contraction(x.operand(0)));
   }
 
   Value sink(Graph& graph, const Node& node, const Values& operands) {
@@ -35,10 +39,12 @@ class ViewSinker {
       if (operand.is(Op::Transpose) && follows_contraction(operand)) {
         return below_transpose(graph, node, operands, operand->axes(kPermutation));
       }
-      if (operand.is(Op::Reshape) && has(node.op, kElementwise) && is_epilogue(operand.operand(0)) &&
-          operand.rank() > 0 && operand.size(-1) == operand.operand(0).size(-1)) {
+      if (operand.is(Op::Reshape) && has(node.op, kElementwise) &&
+          is_epilogue(operand.operand(0)) && operand.rank() > 0 &&
+          operand.size(-1) == operand.operand(0).size(-1)) {
         Values reshaped;
-        for (const Value each : operands) reshaped.push_back(build::reshape(each, operand.operand(0).shape()));
+        for (const Value each : operands)
+          reshaped.push_back(build::reshape(each, operand.operand(0).shape()));
         return build::reshape(build::copy(graph, node, reshaped), node.shape);
       }
     }
@@ -48,19 +54,22 @@ class ViewSinker {
   static bool is_epilogue(Value x, int depth = 4) {
     return x.is(Op::MatMul) || x.is(Op::Conv) ||
            (depth > 0 && has(x->op, kElementwise) &&
-            std::ranges::any_of(x->operands, [&](Value operand) { return is_epilogue(operand, depth - 1); }));
+            std::ranges::any_of(x->operands,
+                                [&](Value operand) { return is_epilogue(operand, depth - 1); }));
   }
 
   /// Computes `node` on its operands as they were before the transpose by `order`.
   static Value below_transpose(Graph& graph, Node node, Values operands, const Axes& order) {
     const Axes back = inverse(order);
-    if (node.op == Op::Reduce) return reduce_below_transpose(node, build::transpose(operands[0], back), order);
+    if (node.op == Op::Reduce)
+      return reduce_below_transpose(node, build::transpose(operands[0], back), order);
     if (node.op == Op::Concat) {
       node.attributes[kAxis] = {order[node.integer(kAxis)]};
     } else if (node.op == Op::Slice || node.op == Op::Pad || node.op == Op::Window) {
       for (size_t slot = 0; slot < node.attributes.size(); ++slot) {
         const std::string_view name = info(node.op).attributes[slot];
-        if (!name.empty() && name != "with") node.attributes[slot] = permuted(node.attributes[slot], back);
+        if (!name.empty() && name != "with")
+          node.attributes[slot] = permuted(node.attributes[slot], back);
       }
     } else if (!has(node.op, kElementwise)) {
       return {};
@@ -77,7 +86,8 @@ class ViewSinker {
     std::ranges::sort(axes);
     for (const int axis : order) {
       const auto at = std::ranges::lower_bound(axes, axis);
-      if (at == axes.end() || *at != axis) kept.push_back(axis - static_cast<int>(at - axes.begin()));
+      if (at == axes.end() || *at != axis)
+        kept.push_back(axis - static_cast<int>(at - axes.begin()));
     }
     return build::transpose(build::reduce(x, node.combiner(), axes), kept);
   }
@@ -88,7 +98,8 @@ class ViewSinker {
 /// [batch..., k, n] -> [batch..., panel, k, lanes]
 Value cut_into_panels(Value matrix, const Target& target) {
   const Size columns = matrix.size(-1);
-  const int vectors = columns.is_constant() ? target.tile_vectors(columns.value()) : target.wide_tile_vectors();
+  const int vectors =
+      columns.is_constant() ? target.tile_vectors(columns.value()) : target.wide_tile_vectors();
   const Size width = int64_t{vectors} * target.lanes, panels = ceil_div(columns, width);
   Sizes after(matrix.rank());
   after.back() = panels * width - columns;
@@ -100,22 +111,28 @@ Value cut_into_panels(Value matrix, const Target& target) {
 
 /// Moves a convolution's padding into its input, keeping that input's layout.
 Value pad_input(Value x, Node& conv) {
-  Sizes before = ops::with_axis(conv.attributes[kBefore], 0, 0), after = ops::with_axis(conv.attributes[kAfter], 0, 0);
+  Sizes before = ops::with_axis(conv.attributes[kBefore], 0, 0),
+        after = ops::with_axis(conv.attributes[kAfter], 0, 0);
   before.emplace_back(0);
   after.emplace_back(0);
   conv.attributes[kBefore] = conv.attributes[kAfter] = Sizes(x.rank() - 2);
-  const Axes order = x.is(Op::Transpose) ? x->axes(kPermutation) : build::identity_permutation(x.rank());
+  const Axes order =
+      x.is(Op::Transpose) ? x->axes(kPermutation) : build::identity_permutation(x.rank());
   const Axes back = inverse(order);
-  const Value padded = build::pad(build::transpose(x, back), ops::like(x, 0), permuted(before, back), permuted(after, back));
+  const Value padded = build::pad(build::transpose(x, back), ops::like(x, 0),
+                                  permuted(before, back), permuted(after, back));
   return build::transpose(padded, order);
 }
 
 Value pack_conv(Graph& graph, Node conv, Value x, Value weights, const Target& target) {
-  const Size depth = weights.size(-2), channels = weights.size(-1), groups = floor_div(x.size(-1), depth);
-  if (depth == 1 && groups == channels && channels != 1) return {};  // Depthwise has its own kernel.
+  const Size depth = weights.size(-2), channels = weights.size(-1),
+             groups = floor_div(x.size(-1), depth);
+  if (depth == 1 && groups == channels && channels != 1)
+    return {};  // Depthwise has its own kernel.
   if (depth.value() < kFewChannels) x = pad_input(x, conv);
   const Sizes window(weights.shape().begin(), weights.shape().end() - 2);
-  const Value grouped = build::reshape(weights, {product(window) * depth, groups, floor_div(channels, groups)});
+  const Value grouped =
+      build::reshape(weights, {product(window) * depth, groups, floor_div(channels, groups)});
   conv.op = Op::PackedConv;
   conv.operands = {x, cut_into_panels(ops::swap_axes(grouped, 0, 1), target)};
   conv.attributes.push_back(window);
@@ -131,7 +148,9 @@ std::unique_ptr<Graph> pack_weights(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](Graph& result, Value old, const Values& x) -> Value {
     if (old.is(Op::Conv)) return pack_conv(result, *old, x[0], x[1], target);
     if (!old.is(Op::MatMul)) return {};
-    return result.add({.op = Op::PackedMatMul, .operands = {x[0], cut_into_panels(x[1], target)}, .attributes = {{old.size(-1)}}});
+    return result.add({.op = Op::PackedMatMul,
+                       .operands = {x[0], cut_into_panels(x[1], target)},
+                       .attributes = {{old.size(-1)}}});
   });
 }
 

@@ -30,14 +30,19 @@ class Lowering {
     if (!has(value->op, kView)) add_once(kernel_.fused, value);
     const DType dtype = value.dtype();
     if (value == kernel_.anchor) return add({.kind = Kind::Accumulator, .loops = kernel_.loops});
-    if (value.is(Op::Iota)) return add({.kind = Kind::Position, .dtype = dtype, .size = iota_element(*value, index)});
+    if (value.is(Op::Iota))
+      return add({.kind = Kind::Position, .dtype = dtype, .size = iota_element(*value, index)});
     if (value.is(Op::Gather)) return gather(value, index);
     if (has(value->op, kRemap)) return remap(value, index);
     if (has(value->op, kReduction)) {
       const OperandRead read = operand_read(*value, 0, index, kernel_.names);
       const Term* body = element(value.operand(0), read.index);
       if (read.free.empty()) return body;
-      return add({.kind = Kind::Reduce, .dtype = dtype, .op = value->combiner(), .loops = read.free, .operands = {body}});
+      return add({.kind = Kind::Reduce,
+                  .dtype = dtype,
+                  .op = value->combiner(),
+                  .loops = read.free,
+                  .operands = {body}});
     }
     Term term{.kind = Kind::Apply, .dtype = dtype, .op = value->op};
     for (const Value operand : value->operands) term.operands.push_back(element(operand, index));
@@ -48,9 +53,13 @@ class Lowering {
   const Term* add(Term term) { return kernel_.terms.add(std::move(term)); }
 
   const Term* load(Value value, const Index& index) {
-    if (value.is(Op::Constant) && value.count() == 1) return add({.kind = Kind::Literal, .dtype = value.dtype(), .node = value});
+    if (value.is(Op::Constant) && value.count() == 1)
+      return add({.kind = Kind::Literal, .dtype = value.dtype(), .node = value});
     add_once(kernel_.reads, value);
-    return add({.kind = Kind::Load, .dtype = value.dtype(), .node = value, .size = linearize(index, value.shape())});
+    return add({.kind = Kind::Load,
+                .dtype = value.dtype(),
+                .node = value,
+                .size = linearize(index, value.shape())});
   }
 
   /// The last operand fills whatever the others leave.
@@ -60,9 +69,11 @@ class Lowering {
       const OperandRead read = operand_read(*value, i, index, kernel_.names);
       if (read.guard == 0 && (result != nullptr || i > 0)) continue;
       const Term* part = element(value.operand(i), read.index);
-      result = result == nullptr || read.guard == 1
-                   ? part
-                   : add({.kind = Kind::Guard, .dtype = value.dtype(), .size = read.guard, .operands = {part, result}});
+      result = result == nullptr || read.guard == 1 ? part
+                                                    : add({.kind = Kind::Guard,
+                                                           .dtype = value.dtype(),
+                                                           .size = read.guard,
+                                                           .operands = {part, result}});
     }
     return result;
   }
@@ -71,7 +82,8 @@ class Lowering {
     OperandRead read = operand_read(*value, 0, index, kernel_.names);
     const Axes axes = value->axes(attribute::kAxes);
     for (size_t i = 0; i < axes.size(); ++i) {
-      const Term* position = element(value.operand(i + 1), operand_read(*value, i + 1, index, kernel_.names).index);
+      const Term* position =
+          element(value.operand(i + 1), operand_read(*value, i + 1, index, kernel_.names).index);
       if (position->kind == Kind::Position) {
         read.index[axes[i]] = clamp(position->size, 0, read.free[i].extent() - 1);
       } else {
@@ -92,9 +104,11 @@ bool merge(Kernel& kernel, Sizes& loops, size_t outer) {
   const Size merged = kernel.names.fresh(a.extent() * b.extent());
   const SizeMap<Size> forward = {{a, 0}, {b, merged}}, back = {{merged, a * b.extent() + b}};
   const auto survives = [&](Size size) {
-    return (!size.mentions(a) && !size.mentions(b)) || substitute(substitute(size, forward), back) == size;
+    return (!size.mentions(a) && !size.mentions(b)) ||
+           substitute(substitute(size, forward), back) == size;
   };
-  if (!survives(kernel.offset) || !std::ranges::all_of(kernel.terms.all(), survives, &Term::size)) return false;
+  if (!survives(kernel.offset) || !std::ranges::all_of(kernel.terms.all(), survives, &Term::size))
+    return false;
   loops[outer] = merged;
   loops.erase(loops.begin() + static_cast<ptrdiff_t>(outer) + 1);
   kernel.offset = substitute(kernel.offset, forward);
@@ -110,10 +124,12 @@ void merge_loops(Kernel& kernel, Sizes& loops) {
 
 void lower(Kernel& kernel, const NodeMap<bool>& stored, bool copies) {
   Lowering lowering(kernel, stored);
-  kernel.term = copies ? lowering.element(kernel.result, kernel.index) : lowering.compute(kernel.result, kernel.index);
+  kernel.term = copies ? lowering.element(kernel.result, kernel.index)
+                       : lowering.compute(kernel.result, kernel.index);
   if (auto* attention = std::get_if<Attention>(&kernel.form)) {
     attention->scale = lowering.element(kernel.anchor.operand(3), {});
-    if (kernel.anchor->operands.size() > 4) attention->bias = lowering.element(kernel.anchor.operand(4), bias_index(kernel));
+    if (kernel.anchor->operands.size() > 4)
+      attention->bias = lowering.element(kernel.anchor.operand(4), bias_index(kernel));
   }
   if (!kernel.anchor) merge_loops(kernel, kernel.loops);
   for (Term& term : kernel.terms.all()) {

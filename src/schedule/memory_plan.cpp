@@ -14,9 +14,13 @@ struct Slot {
 Slot* free_slot(std::vector<Slot>& slots, int stage, Size bytes, size_t now) {
   Slot* best = nullptr;
   const int64_t wanted = typical_value(bytes);
-  const auto rank = [&](const Slot& slot) { return std::pair(std::min(typical_value(slot.bytes), wanted), slot.busy_until); };
+  const auto rank = [&](const Slot& slot) {
+    return std::pair(std::min(typical_value(slot.bytes), wanted), slot.busy_until);
+  };
   for (Slot& slot : slots) {
-    if (slot.stage == stage && slot.busy_until < now && (best == nullptr || rank(slot) > rank(*best))) best = &slot;
+    if (slot.stage == stage && slot.busy_until < now &&
+        (best == nullptr || rank(slot) > rank(*best)))
+      best = &slot;
   }
   return best;
 }
@@ -29,10 +33,12 @@ MemoryPlan plan_memory(const std::vector<Step>& steps) {
   int stages = 1;
   for (size_t now = 0; now < steps.size(); ++now) {
     const Step& step = steps[now];
-    for (const Value read : step.kernel ? step.kernel->reads : Values{storage_of(step.read_size.operand(0))}) {
+    for (const Value read :
+         step.kernel ? step.kernel->reads : Values{storage_of(step.read_size.operand(0))}) {
       last_read[read->id] = now;
     }
-    if (step.read_size) stage_of_symbol[step.read_size->attributes[attribute::kDeclared][0].name()] = stages++;
+    if (step.read_size)
+      stage_of_symbol[step.read_size->attributes[attribute::kDeclared][0].name()] = stages++;
   }
 
   std::vector<Slot> slots;
@@ -41,7 +47,8 @@ MemoryPlan plan_memory(const std::vector<Step>& steps) {
     const Value value = steps[now].kernel->result;
     const Size bytes = value.count() * byte_width(value.dtype());
     int stage = 0;
-    for (const Size symbol : bytes.variables()) stage = std::max(stage, stage_of_symbol[symbol.name()]);
+    for (const Size symbol : bytes.variables())
+      stage = std::max(stage, stage_of_symbol[symbol.name()]);
     Slot* slot = free_slot(slots, stage, bytes, now);
     if (slot == nullptr) slot = &slots.emplace_back(Slot{stage, 0, now, {}});
     slot->bytes = max(slot->bytes, bytes);

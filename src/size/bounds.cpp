@@ -44,7 +44,8 @@ Interval operation_bounds(SizeOp op, std::span<const Size> operands) {
     case SizeOp::FloorDiv: return quotient(a, b);
     case SizeOp::Mod:
       if (b.low < 0 || b.high == 0) return kAnything;
-      return {0, std::min(is_infinite(b.high) ? b.high : b.high - 1, a.low >= 0 ? a.high : INT64_MAX)};
+      return {0,
+              std::min(is_infinite(b.high) ? b.high : b.high - 1, a.low >= 0 ? a.high : INT64_MAX)};
     case SizeOp::Min: return {std::min(a.low, b.low), std::min(a.high, b.high)};
     case SizeOp::Max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
     case SizeOp::Select: {
@@ -77,9 +78,8 @@ class Prover {
     // Extents are made of symbols, so what depends on an index must go first.
     std::ranges::stable_partition(atoms, &Size::has_index);
     const bool has_index = size.has_index();
-    return std::ranges::any_of(atoms, [&](Size atom) {
-      return atom.has_index() == has_index && eliminate(size, atom);
-    });
+    return std::ranges::any_of(
+        atoms, [&](Size atom) { return atom.has_index() == has_index && eliminate(size, atom); });
   }
 
  private:
@@ -87,7 +87,9 @@ class Prover {
     const Factored split = factor_out(size, atom);
     const Size factor = split.factor, rest = split.rest;
     const bool rising = factor.bounds().low >= 0, falling = factor.bounds().high <= 0;
-    const auto holds_at = [&](Size bound) { return non_negative(multiply_add(factor, bound, rest)); };
+    const auto holds_at = [&](Size bound) {
+      return non_negative(multiply_add(factor, bound, rest));
+    };
     const std::span<const Size> x = atom.operands();
     if (atom.is(SizeOp::Select)) return holds_at(x[1]) && holds_at(x[2]);
     if (atom.is(SizeOp::Min) || atom.is(SizeOp::Max)) {
@@ -96,15 +98,18 @@ class Prover {
     }
     if (atom.is(SizeOp::FloorDiv) && x[1].bounds().low >= 0) {
       if (factor == 1) return non_negative(multiply_add(rest, x[1], x[0]));
-      if (factor == -1) return non_negative(multiply_add(rest, x[1], multiply_add(x[0], -1, below(x[1]))));
+      if (factor == -1)
+        return non_negative(multiply_add(rest, x[1], multiply_add(x[0], -1, below(x[1]))));
       // factor * (x / d) >= factor * x / d when the factor is negative.
-      if (falling && non_negative(multiply_add(rest, x[1], multiply_add(factor, x[0], 0)))) return true;
+      if (falling && non_negative(multiply_add(rest, x[1], multiply_add(factor, x[0], 0))))
+        return true;
     }
     if (falling && atom.kind() == Size::Kind::Index) return holds_at(below(x[0]));
     if (falling && atom.is(SizeOp::Mod) && x[1].bounds().low >= 0) return holds_at(below(x[1]));
     // Intervals treat each product alone; this lets n * m - m be non-negative when n >= 1.
     const int64_t low = atom.bounds().low;
-    return rising && low != INT64_MIN && (atom.has_index() || !factor.is_constant()) && holds_at(low);
+    return rising && low != INT64_MIN && (atom.has_index() || !factor.is_constant()) &&
+           holds_at(low);
   }
 
   static Size below(Size size) { return multiply_add(1, size, -1); }

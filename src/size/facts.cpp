@@ -6,7 +6,9 @@
 namespace supple {
 namespace {
 
-bool contains(Size size, Size atom) { return substitute(size, {{atom, Size::symbol("?")}}) != size; }
+bool contains(Size size, Size atom) {
+  return substitute(size, {{atom, Size::symbol("?")}}) != size;
+}
 
 /// The symbol that `condition` bounds by a constant, with its tighter bounds.
 std::optional<std::pair<Size, Interval>> tightened(Size condition) {
@@ -40,7 +42,8 @@ std::optional<Facts::Equation> Facts::solve(Size condition) const {
   const Size difference = condition.operands()[0];
   for (const Size atom : atoms_of(difference)) {
     const auto [factor, rest] = factor_out(difference, atom);
-    if ((factor != 1 && factor != -1) || birth(atom) < birth(rest) || contains(rest, atom)) continue;
+    if ((factor != 1 && factor != -1) || birth(atom) < birth(rest) || contains(rest, atom))
+      continue;
     // A symbol must not be replaced by an expression of its own.
     if (atom.kind() == Size::Kind::Symbol && birth(atom) == birth(rest)) continue;
     return Equation{atom, -factor * rest};
@@ -66,7 +69,8 @@ void Facts::replace(Size atom, Size value) {
     updated.emplace(from, target);
     // An operation that was replaced must still be recognised after its operands change.
     const Size source = substitute(from, step);
-    if (source.kind() == Size::Kind::Apply && !contains(target, source)) updated.emplace(source, target);
+    if (source.kind() == Size::Kind::Apply && !contains(target, source))
+      updated.emplace(source, target);
   }
   replacements_ = std::move(updated);
   for (Size& condition : known_) condition = substitute(condition, step);
@@ -92,7 +96,9 @@ bool Facts::learn(Size condition) {
   return false;
 }
 
-std::optional<bool> Facts::decide(Size condition) const { return decide_simplified(simplify(condition)); }
+std::optional<bool> Facts::decide(Size condition) const {
+  return decide_simplified(simplify(condition));
+}
 
 std::optional<bool> Facts::decide_simplified(Size condition) const {
   if (condition.is_constant()) return condition != 0;

@@ -53,7 +53,8 @@ Size sum_of(Polynomial terms) {
 
 Polynomial multiply(const Polynomial& a, const Polynomial& b) {
   constexpr size_t kMaxTerms = 1 << 16, kMaxDegree = 256;
-  if (a.size() * b.size() > kMaxTerms) throw CompileError("a size has more than {} terms", kMaxTerms);
+  if (a.size() * b.size() > kMaxTerms)
+    throw CompileError("a size has more than {} terms", kMaxTerms);
   Polynomial result;
   for (const Monomial& x : a) {
     for (const Monomial& y : b) {
@@ -106,7 +107,8 @@ Division divide(Size dividend, Size divisor) {
       continue;
     }
     Monomial step{checked(SizeOp::FloorDiv, top.coefficient, lead.coefficient), {}};
-    std::ranges::set_difference(top.atoms, lead.atoms, std::back_inserter(step.atoms), atom_precedes);
+    std::ranges::set_difference(top.atoms, lead.atoms, std::back_inserter(step.atoms),
+                                atom_precedes);
     quotient.push_back(step);
     step.coefficient = checked(SizeOp::Mul, step.coefficient, -1);
     left = terms_of(sum_of(concatenate(std::move(left), multiply({step}, divisor_terms))));

@@ -22,7 +22,9 @@ class Real {
   bool is_constant() const { return bits_.is_constant(); }
   double value() const { return std::bit_cast<double>(bits_.value()); }
 
-  Real combine(SizeOp op, Real other) const { return from_bits(Size::apply(op, {bits_, other.bits_})); }
+  Real combine(SizeOp op, Real other) const {
+    return from_bits(Size::apply(op, {bits_, other.bits_}));
+  }
   Real operator*(Real other) const { return combine(SizeOp::RealMul, other); }
   Real operator/(Real other) const { return combine(SizeOp::RealDiv, other); }
 

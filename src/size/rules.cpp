@@ -49,8 +49,8 @@ int64_t content(Size x) {
 
 int count_divisions(Size x) {
   if (x.is_constant()) return 0;
-  return static_cast<int>(
-      std::ranges::count_if(atoms_of(x), [](Size atom) { return atom.is(FloorDiv) || atom.is(Mod); }));
+  return static_cast<int>(std::ranges::count_if(
+      atoms_of(x), [](Size atom) { return atom.is(FloorDiv) || atom.is(Mod); }));
 }
 
 Result recombine(Operands x) {
@@ -187,14 +187,17 @@ Result order_of_quotient(Operands x) {
   const auto lone = lone_atom(x[0], FloorDiv);
   if (!lone || !lone->rest.is_constant()) return std::nullopt;
   const Size a = lone->atom.operands()[0], d = lone->atom.operands()[1];
-  return WHEN(d.bounds().low > 0, lone->sign > 0 ? ge(a, -lone->rest * d) : lt(a, (lone->rest + 1) * d));
+  return WHEN(d.bounds().low > 0,
+              lone->sign > 0 ? ge(a, -lone->rest * d) : lt(a, (lone->rest + 1) * d));
 }
 
 template <SizeOp kOp>
 Result order_of_extreme(Operands x) {
   const auto lone = lone_atom(x[0], kOp);
   if (!lone || !lone->rest.is_constant() || x[0].has_index()) return std::nullopt;
-  const auto holds = [&](int i) { return ge(lone->atom.operands()[i] * lone->sign + lone->rest, 0); };
+  const auto holds = [&](int i) {
+    return ge(lone->atom.operands()[i] * lone->sign + lone->rest, 0);
+  };
   return Size::apply((kOp == Min) == (lone->sign > 0) ? And : Or, {holds(0), holds(1)});
 }
 

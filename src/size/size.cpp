@@ -77,7 +77,8 @@ class Substitution {
 
   Size operator()(Size size) {
     if (size.is_constant()) return size;
-    if (const auto found = replacements_.find(size); found != replacements_.end()) return found->second;
+    if (const auto found = replacements_.find(size); found != replacements_.end())
+      return found->second;
     if (is_variable(*size.node())) return size;
     if (const auto found = done_.find(size); found != done_.end()) return found->second;
     const Size result = size.kind() == Size::Kind::Apply ? operation(size) : polynomial(size);
@@ -95,7 +96,8 @@ class Substitution {
   }
 
   Size polynomial(Size size) {
-    if (std::ranges::all_of(atoms_of(size), [&](Size atom) { return (*this)(atom) == atom; })) return size;
+    if (std::ranges::all_of(atoms_of(size), [&](Size atom) { return (*this)(atom) == atom; }))
+      return size;
     Size total = 0;
     for (const Monomial& term : size.node()->terms) {
       Size value = term.coefficient;
@@ -131,7 +133,8 @@ std::optional<int64_t> evaluate(Size size, const SymbolValues& values,
   std::optional<int64_t> total = 0;
   for (const Monomial& term : size.node()->terms) {
     std::optional<int64_t> value = term.coefficient;
-    for (const Size atom : term.atoms) value = combine(SizeOp::Mul, value, evaluate(atom, values, done));
+    for (const Size atom : term.atoms)
+      value = combine(SizeOp::Mul, value, evaluate(atom, values, done));
     total = combine(SizeOp::Add, total, value);
   }
   return done[size] = total;
@@ -167,7 +170,8 @@ Size Size::apply(SizeOp op, std::span<const Size> operands) {
   if (op == SizeOp::Mul) return operands[0] * operands[1];
   if (std::ranges::all_of(operands, &Size::is_constant)) {
     const auto at = [&](size_t i) { return i < operands.size() ? operands[i].value() : 0; };
-    if (const std::optional<int64_t> result = supple::apply(op, at(0), at(1), at(2))) return *result;
+    if (const std::optional<int64_t> result = supple::apply(op, at(0), at(1), at(2)))
+      return *result;
     throw CompileError("arithmetic on the sizes {} overflows 64 bits", to_string(operands));
   }
   if (const std::optional<Size> result = rewrite(op, operands)) return *result;
@@ -189,7 +193,8 @@ uint64_t Size::hash() const { return is_constant() ? mix(0, value_) : node_->has
 Interval Size::bounds() const { return is_constant() ? Interval{value_, value_} : node_->bounds; }
 
 int64_t Size::value() const {
-  if (!is_constant()) throw CompileError("needs a fixed size where the model has {}", to_string(*this));
+  if (!is_constant())
+    throw CompileError("needs a fixed size where the model has {}", to_string(*this));
   return value_;
 }
 

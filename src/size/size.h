@@ -103,7 +103,8 @@ Size negate(Size condition);
 
 Size product(std::span<const Size> sizes);
 inline Sizes part_of(const Sizes& sizes, size_t begin, size_t end) {
-  return {sizes.begin() + static_cast<ptrdiff_t>(begin), sizes.begin() + static_cast<ptrdiff_t>(end)};
+  return {sizes.begin() + static_cast<ptrdiff_t>(begin),
+          sizes.begin() + static_cast<ptrdiff_t>(end)};
 }
 
 struct SizeHash {

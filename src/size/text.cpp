@@ -14,10 +14,17 @@ struct Spelling {
 };
 
 constexpr std::array<Spelling, kSizeOpCount> kSpellings = {{
-    {"add", 2}, {"mul", 2}, {"floor_div", 2}, {"mod", 2}, {"min", 2}, {"max", 2}, {"select", 3},
-    {"is_zero", 1}, {"is_non_zero", 1}, {"is_non_negative", 1}, {"and", 2}, {"or", 2},
-    {"to_real", 1}, {"real_add", 2}, {"real_mul", 2}, {"real_div", 2}, {"real_pow", 2},
-    {"real_le", 2}, {"real_floor", 1}, {"real_round", 1}, {"real_to_int", 1},
+    {"add", 2},         {"mul", 2},
+    {"floor_div", 2},   {"mod", 2},
+    {"min", 2},         {"max", 2},
+    {"select", 3},      {"is_zero", 1},
+    {"is_non_zero", 1}, {"is_non_negative", 1},
+    {"and", 2},         {"or", 2},
+    {"to_real", 1},     {"real_add", 2},
+    {"real_mul", 2},    {"real_div", 2},
+    {"real_pow", 2},    {"real_le", 2},
+    {"real_floor", 1},  {"real_round", 1},
+    {"real_to_int", 1},
 }};
 
 enum Precedence : uint8_t { kOr, kAnd, kComparison, kSum, kProduct, kPrimary };
@@ -42,29 +49,35 @@ std::string print_polynomial(const Polynomial& terms, Precedence context) {
     std::vector<std::string> factors;
     for (const Size atom : term.atoms) factors.push_back(print(atom, alone ? kProduct : kPrimary));
     std::ranges::sort(factors);
-    if (magnitude != 1 || factors.empty()) factors.insert(factors.begin(), std::to_string(magnitude));
-    printed.push_back({term.coefficient < 0, term.atoms.empty(), fmt::to_string(fmt::join(factors, " * "))});
+    if (magnitude != 1 || factors.empty())
+      factors.insert(factors.begin(), std::to_string(magnitude));
+    printed.push_back(
+        {term.coefficient < 0, term.atoms.empty(), fmt::to_string(fmt::join(factors, " * "))});
   }
   std::ranges::sort(printed);
   std::string text = (printed[0].negative ? "-" : "") + printed[0].text;
-  for (size_t i = 1; i < printed.size(); ++i) text += (printed[i].negative ? " - " : " + ") + printed[i].text;
+  for (size_t i = 1; i < printed.size(); ++i)
+    text += (printed[i].negative ? " - " : " + ") + printed[i].text;
   return wrap(text, printed.size() > 1 || printed[0].negative ? kSum : kProduct, context);
 }
 
 /// Writes `difference ~ 0` with the negative terms moved across.
-std::string print_comparison(Size difference, std::string_view relation, std::string_view mirrored) {
+std::string print_comparison(Size difference, std::string_view relation,
+                             std::string_view mirrored) {
   Polynomial negative = terms_of(difference);
   std::erase_if(negative, [](const Monomial& term) { return term.coefficient > 0; });
   const Size right = -sum_of(negative);
   const Size left = sum_of(concatenate(terms_of(difference), terms_of(right)));
-  return left.is_constant() ? fmt::format("{} {} {}", print(right, kSum), mirrored, print(left, kSum))
-                            : fmt::format("{} {} {}", print(left, kSum), relation, print(right, kSum));
+  return left.is_constant()
+             ? fmt::format("{} {} {}", print(right, kSum), mirrored, print(left, kSum))
+             : fmt::format("{} {} {}", print(left, kSum), relation, print(right, kSum));
 }
 
 std::string print_operation(Size size, Precedence context) {
   const std::span<const Size> x = size.operands();
   const auto infix = [&](std::string_view symbol, Precedence own, Precedence inner) {
-    return wrap(fmt::format("{} {} {}", print(x[0], inner), symbol, print(x[1], inner)), own, context);
+    return wrap(fmt::format("{} {} {}", print(x[0], inner), symbol, print(x[1], inner)), own,
+                context);
   };
   switch (size.op()) {
     case SizeOp::FloorDiv: return infix("//", kProduct, kPrimary);
@@ -73,10 +86,12 @@ std::string print_operation(Size size, Precedence context) {
     case SizeOp::Or: return infix("or", kOr, kOr);
     case SizeOp::IsZero: return wrap(print_comparison(x[0], "==", "=="), kComparison, context);
     case SizeOp::IsNonZero: return wrap(print_comparison(x[0], "!=", "!="), kComparison, context);
-    case SizeOp::IsNonNegative: return wrap(print_comparison(x[0], ">=", "<="), kComparison, context);
+    case SizeOp::IsNonNegative:
+      return wrap(print_comparison(x[0], ">=", "<="), kComparison, context);
     default: {
       const std::string list = to_string(x);
-      return fmt::format("{}({})", kSpellings[static_cast<size_t>(size.op())].name, list.substr(1, list.size() - 2));
+      return fmt::format("{}({})", kSpellings[static_cast<size_t>(size.op())].name,
+                         list.substr(1, list.size() - 2));
     }
   }
 }
@@ -97,7 +112,8 @@ class Parser {
 
   Size disjunction() {
     constexpr int kMaxNesting = 200;
-    if (++depth_ > kMaxNesting) scanner_.fail(fmt::format("a size is nested over {} deep", kMaxNesting));
+    if (++depth_ > kMaxNesting)
+      scanner_.fail(fmt::format("a size is nested over {} deep", kMaxNesting));
     Size result = conjunction();
     while (scanner_.accept("or")) result = either(result, conjunction());
     --depth_;
@@ -199,8 +215,10 @@ int arity(SizeOp op) { return kSpellings[static_cast<size_t>(op)].arity; }
 
 std::string to_symbol_name(std::string_view text) {
   std::string name;
-  for (const char letter : text) name += std::isalnum(static_cast<unsigned char>(letter)) != 0 ? letter : '_';
-  const bool fit = !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 && !size_op_named(name);
+  for (const char letter : text)
+    name += std::isalnum(static_cast<unsigned char>(letter)) != 0 ? letter : '_';
+  const bool fit = !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
+                   !size_op_named(name);
   return fit ? name : "_" + name;
 }
 

@@ -40,7 +40,9 @@ def discharge_branches(trace: Trace, record: Callable[[dict[str, bool]], Trace])
                 other = record(flipped)
             except CompileError:
                 return False
-            if other.meaning != trace.meaning or not all_paths_agree(other.recorder.branches(), flipped):
+            if other.meaning != trace.meaning or not all_paths_agree(
+                other.recorder.branches(), flipped
+            ):
                 return False
             prefix[question] = answer
         return True

@@ -35,7 +35,9 @@ def read_dynamic_shapes(dynamic_shapes: Any, arguments: dict[str, Any]) -> Decla
         entries = dict(spec if isinstance(spec, Mapping) else enumerate(spec))
         if hasattr(value, "shape"):
             if any(not -value.ndim <= axis < value.ndim for axis in entries):
-                raise CompileError(f"dynamic_shapes names a dimension that '{path}', of rank {value.ndim}, lacks")
+                raise CompileError(
+                    f"dynamic_shapes names a dimension that '{path}', of rank {value.ndim}, lacks"
+                )
             dimensions = {axis % value.ndim: _dimension(dim) for axis, dim in entries.items()}
             declarations[path] = {axis: dim for axis, dim in dimensions.items() if dim}
             return
@@ -48,15 +50,23 @@ def read_dynamic_shapes(dynamic_shapes: Any, arguments: dict[str, Any]) -> Decla
         for name, spec in dynamic_shapes.items():
             visit(name, arguments[name], spec)
     except (LookupError, TypeError, ValueError) as error:
-        raise CompileError(f"dynamic_shapes does not match the arguments ({', '.join(arguments)}): {error!r}") from None
+        raise CompileError(
+            f"dynamic_shapes does not match the arguments ({', '.join(arguments)}): {error!r}"
+        ) from None
     return declarations
 
 
 def _dimension(dim: Any) -> Dimension | None:
-    if dim is None or isinstance(dim, int) or getattr(getattr(dim, "type", None), "name", "") == "STATIC":
+    if (
+        dim is None
+        or isinstance(dim, int)
+        or getattr(getattr(dim, "type", None), "name", "") == "STATIC"
+    ):
         return None
     low, high = (getattr(dim, bound, None) for bound in ("min", "max"))
-    result = Dimension(low=low if isinstance(low, int) else 0, high=high if isinstance(high, int) else MAX_SIZE)
+    result = Dimension(
+        low=low if isinstance(low, int) else 0, high=high if isinstance(high, int) else MAX_SIZE
+    )
     if hasattr(dim, "root"):
         result.formula = lambda sizes: dim.fn(sizes[dim.root.__name__])
     else:
@@ -64,10 +74,19 @@ def _dimension(dim: Any) -> Dimension | None:
     return result
 
 
-def require_declared(recording: Recording, declarations: Declarations, inputs: dict[str, Any]) -> None:
+def require_declared(
+    recording: Recording, declarations: Declarations, inputs: dict[str, Any]
+) -> None:
     """Makes every call check the ranges and relations that were declared."""
-    declared = [(path, axis, dim) for path, axes in declarations.items() if path in inputs for axis, dim in axes.items()]
-    named = {dim.name: inputs[path].shape[axis] for path, axis, dim in reversed(declared) if dim.name}
+    declared = [
+        (path, axis, dim)
+        for path, axes in declarations.items()
+        if path in inputs
+        for axis, dim in axes.items()
+    ]
+    named = {
+        dim.name: inputs[path].shape[axis] for path, axis, dim in reversed(declared) if dim.name
+    }
     for path, axis, dim in declared:
         size = inputs[path].shape[axis]
         conditions = [(size >= dim.low, f"at least {dim.low}")]
@@ -77,8 +96,12 @@ def require_declared(recording: Recording, declarations: Declarations, inputs: d
             conditions.append((size == named[dim.name], f"the size of '{dim.name}'"))
         if dim.formula:
             try:
-                conditions.append((size == dim.formula(named), "the size that it is derived to have"))
+                conditions.append(
+                    (size == dim.formula(named), "the size that it is derived to have")
+                )
             except KeyError:
                 continue  # No input has the root itself, so the model's own checks must do.
         for condition, words in conditions:
-            recording.recorder.require(recording.to_core(condition), f"dimension {axis} must be {words}", f"input '{path}'")
+            recording.recorder.require(
+                recording.to_core(condition), f"dimension {axis} must be {words}", f"input '{path}'"
+            )

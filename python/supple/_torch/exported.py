@@ -20,7 +20,9 @@ class ExportedSource(TorchSource):
 
     def __init__(self, program: ExportedProgram | str | os.PathLike[str]) -> None:
         super().__init__(self._replay, None)
-        self._program = program = program if isinstance(program, ExportedProgram) else _load(program)
+        self._program = program = (
+            program if isinstance(program, ExportedProgram) else _load(program)
+        )
         signature = program.graph_signature
         placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
         self._declared = [
@@ -28,7 +30,9 @@ class ExportedSource(TorchSource):
             for node, spec in zip(placeholders, signature.input_specs, strict=True)
             if spec.kind == InputKind.USER_INPUT
         ]
-        args, kwargs = pytree.tree_unflatten(map(_example, self._declared), program.call_spec.in_spec)
+        args, kwargs = pytree.tree_unflatten(
+            map(_example, self._declared), program.call_spec.in_spec
+        )
         self.own_example = args, kwargs
         names = program.module_call_graph[0].signature.forward_arg_names  # type: ignore[union-attr]
         self.positional = list(names or [])
@@ -41,7 +45,11 @@ class ExportedSource(TorchSource):
         for name, value in bind(self.positional, args, kwargs).items():
             describe(name, pytree.tree_map_only(torch.SymInt, lambda _: 0, value), leaves)
         return {
-            path: {axis: self._dimension(size.node.expr) for axis, size in enumerate(value.shape) if _varies(size)}
+            path: {
+                axis: self._dimension(size.node.expr)
+                for axis, size in enumerate(value.shape)
+                if _varies(size)
+            }
             for path, value in leaves.items()
             if isinstance(value, torch.Tensor)
         }
@@ -49,23 +57,39 @@ class ExportedSource(TorchSource):
     def _dimension(self, expression: Any) -> Dimension:
         if not expression.is_Symbol:
             factors = expression.as_coefficients_dict().items()
-            return Dimension(formula=lambda sizes: sum(int(k) * (1 if term == 1 else sizes[str(term)]) for term, k in factors))
+            return Dimension(
+                formula=lambda sizes: sum(
+                    int(k) * (1 if term == 1 else sizes[str(term)]) for term, k in factors
+                )
+            )
         bounds = self._program.range_constraints[expression]
         # PyTorch gives every range a minimum of 2, which the model never asked for.
         low = int(bounds.lower) if bounds.lower > 2 else 0
-        return Dimension(str(expression), low, int(bounds.upper) if bounds.upper < MAX_SIZE else MAX_SIZE)
+        return Dimension(
+            str(expression), low, int(bounds.upper) if bounds.upper < MAX_SIZE else MAX_SIZE
+        )
 
     def _replay(self, *args: Any, **kwargs: Any) -> Any:
         program, signature = self._program, self._program.graph_signature
         named = bind(self.positional, args, kwargs)
-        in_order = tuple(named.values())[: self._by_position], {name: named[name] for name in self._keywords}
+        in_order = (
+            tuple(named.values())[: self._by_position],
+            {name: named[name] for name in self._keywords},
+        )
         given = pytree.tree_leaves(in_order)
         self._check_guards(named, given)
 
         held, remaining = {**program.state_dict, **program.constants}, iter(given)
-        inputs = {spec.arg.name: next(remaining) if spec.kind == InputKind.USER_INPUT else held[spec.target or ""] for spec in signature.input_specs}
+        inputs = {
+            spec.arg.name: next(remaining)
+            if spec.kind == InputKind.USER_INPUT
+            else held[spec.target or ""]
+            for spec in signature.input_specs
+        }
         results = []
-        for spec, value in zip(signature.output_specs, program.graph_module(*inputs.values()), strict=True):
+        for spec, value in zip(
+            signature.output_specs, program.graph_module(*inputs.values()), strict=True
+        ):
             if spec.kind == OutputKind.USER_OUTPUT:
                 results.append(value)
             elif spec.kind == OutputKind.USER_INPUT_MUTATION:
@@ -79,7 +103,13 @@ class ExportedSource(TorchSource):
         for declared, value in zip(self._declared, given, strict=True):
             if isinstance(declared, (int, float)) and not isinstance(declared, bool):
                 _require(value == declared, f"the program was exported for the number {declared}")
-        scope = {"L": named, "math": math, "torch": torch, "min": torch.sym_min, "max": torch.sym_max}
+        scope = {
+            "L": named,
+            "math": math,
+            "torch": torch,
+            "min": torch.sym_min,
+            "max": torch.sym_max,
+        }
         for guard in self._program._guards_code:
             _require(eval(guard, scope), f"the program was exported only for {guard}")
 
@@ -97,7 +127,9 @@ def _varies(size: Any) -> bool:
 
 def _example(declared: Any) -> Any:
     if isinstance(declared, torch.Tensor):
-        return torch.empty((), dtype=declared.dtype).expand([_example(size) for size in declared.shape])
+        return torch.empty((), dtype=declared.dtype).expand(
+            [_example(size) for size in declared.shape]
+        )
     return int(declared.node.hint) if isinstance(declared, torch.SymInt) else declared
 
 

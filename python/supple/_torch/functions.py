@@ -37,7 +37,9 @@ def _set_item(recording: Recording, _: Any, tensor: torch.Tensor, index: Any, va
     recording.call("__setitem__", self=tensor, index=_subscript(recording, index), value=value)
 
 
-def _contiguous(recording: Recording, _: Any, tensor: torch.Tensor, memory_format: Any = None) -> Any:
+def _contiguous(
+    recording: Recording, _: Any, tensor: torch.Tensor, memory_format: Any = None
+) -> Any:
     return recording.call("contiguous", self=tensor, memory_format=memory_format)
 
 
@@ -52,22 +54,33 @@ def _new_tensor(recording: Recording, function: Any, *args: Any, **options: Any)
     def build(item: Any) -> Any:
         if isinstance(item, (list, tuple)):
             return recording.call("stack", tensors=[build(part) for part in item], dim=0)
-        return item if isinstance(item, torch.Tensor) else recording.call("full", size=[], fill_value=item)
+        return (
+            item
+            if isinstance(item, torch.Tensor)
+            else recording.call("full", size=[], fill_value=item)
+        )
 
     dtype = options.get("dtype") or (args[0].dtype if is_method else None)
     return recording.call("to", self=build(data), dtype=dtype, copy=function is not torch.as_tensor)
 
 
-def _to_python(recording: Recording, function: Any, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+def _to_python(
+    recording: Recording, function: Any, tensor: torch.Tensor, *args: Any, **kwargs: Any
+) -> Any:
     """Whatever turns elements into Python values."""
     if not isinstance(tensor, Placeholder):
         recording.held.take(tensor)
         with torch._C._DisableTorchDispatch():
             return function(tensor, *args, **kwargs)
     if function is torch.Tensor.tolist and tensor.dim() > 0:
-        return [_to_python(recording, function, row) for row in recording.call("unbind", self=tensor, dim=0)]
+        return [
+            _to_python(recording, function, row)
+            for row in recording.call("unbind", self=tensor, dim=0)
+        ]
     if function not in _CONVERSIONS:
-        raise CompileError(f"{user_line()}: {function.__name__} needs a tensor's elements in Python")
+        raise CompileError(
+            f"{user_line()}: {function.__name__} needs a tensor's elements in Python"
+        )
     return _CONVERSIONS[function](recording.call("item", self=tensor))
 
 
@@ -84,6 +97,8 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     torch.Tensor.__setitem__: _set_item,
     torch.Tensor.contiguous: _contiguous,
     **dict.fromkeys([torch.tensor, torch.as_tensor, torch.Tensor.new_tensor], _new_tensor),
-    **dict.fromkeys([*_CONVERSIONS, torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.data_ptr], _to_python),
+    **dict.fromkeys(
+        [*_CONVERSIONS, torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.data_ptr],
+        _to_python,
+    ),
 }
-

@@ -19,7 +19,9 @@ class Placeholder(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @staticmethod
-    def __new__(cls: type[Placeholder], recorder: _core.Recorder, handle: _core.Tensor) -> Placeholder:
+    def __new__(
+        cls: type[Placeholder], recorder: _core.Recorder, handle: _core.Tensor
+    ) -> Placeholder:
         self = torch.Tensor._make_wrapper_subclass(
             cls,
             [symbols.wrap(recorder, size) for size in handle.shape],
@@ -38,5 +40,3 @@ class Placeholder(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         raise CompileError(f"{op} was given a placeholder that outlived its recording")
-
-

@@ -138,7 +138,11 @@ def _schema(op: Any) -> tuple[str | None, list[str], dict[str, Any], list[str]]:
     """Its name if the table has it, its parameters, their defaults, and those that it writes to."""
     parameters = op._schema.arguments
     written = [p.name for p in parameters if p.alias_info and p.alias_info.is_write]
-    known = op.namespace == "aten" and _core.is_supported(op._opname) and written in ([], ["self"], ["out"])
+    known = (
+        op.namespace == "aten"
+        and _core.is_supported(op._opname)
+        and written in ([], ["self"], ["out"])
+    )
     # Schemas give these types' defaults as bare integers, so the table supplies them.
     defaults = {
         p.name: p.default_value
@@ -166,7 +170,9 @@ class _Functions(TorchFunctionMode):
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
 
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         if handler := HANDLERS.get(function):
             with torch._C.DisableTorchFunction():
                 return handler(self.recording, function, *args, **(kwargs or {}))

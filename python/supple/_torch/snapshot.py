@@ -40,7 +40,9 @@ class Snapshot:
 
     def remember(self, held: HeldTensors) -> None:
         self._identity = self._current_identity()
-        self._digests += [(weakref.ref(tensor), data.digest()) for tensor, data in held.tensors.values()]
+        self._digests += [
+            (weakref.ref(tensor), data.digest()) for tensor, data in held.tensors.values()
+        ]
 
     def check(self) -> None:
         alive = ((reference(), digest) for reference, digest in self._digests)
@@ -51,7 +53,10 @@ class Snapshot:
 
     def _current_identity(self) -> list[Any]:
         return [
-            (layer.training, [id(t) for t in (*layer._parameters.values(), *layer._buffers.values())])
+            (
+                layer.training,
+                [id(t) for t in (*layer._parameters.values(), *layer._buffers.values())],
+            )
             for layer in _layers(self._model)
         ]
 
@@ -59,7 +64,11 @@ class Snapshot:
 @contextlib.contextmanager
 def attributes_restored(model: Any, held: HeldTensors) -> Iterator[None]:
     """Undoes what the model stores on itself, such as a cached mask, which would be placeholders."""
-    tables = [table for layer in _layers(model) for table in (layer.__dict__, layer._buffers, layer._parameters)]
+    tables = [
+        table
+        for layer in _layers(model)
+        for table in (layer.__dict__, layer._buffers, layer._parameters)
+    ]
     before = [dict(table) for table in tables]
     state = []
     try:
@@ -75,7 +84,9 @@ def attributes_restored(model: Any, held: HeldTensors) -> Iterator[None]:
             for name in table.keys() - old.keys():
                 del table[name]
     if state:
-        raise CompileError(f"the model reads and then replaces its '{state[0]}'; state that lasts from call to call is not supported")
+        raise CompileError(
+            f"the model reads and then replaces its '{state[0]}'; state that lasts from call to call is not supported"
+        )
 
 
 def _layers(model: Any) -> list[torch.nn.Module]:

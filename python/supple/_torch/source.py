@@ -28,7 +28,9 @@ class TorchSource:
         self._snapshot = Snapshot(model)
         self._fixed_sizes: dict[tuple[str, int], int] = {}
 
-    def add_variant(self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def add_variant(
+        self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
         self._snapshot.check()
         example: dict[str, Any] = {}
         try:
@@ -51,7 +53,13 @@ class TorchSource:
         native.add_recording(trace.recorder, trace.convention)
         self._snapshot.remember(held)
 
-    def _record(self, recording: Recording, specs: dict[str, _tree.Spec], example: dict[str, Any], by_position: int) -> _tree.Spec:
+    def _record(
+        self,
+        recording: Recording,
+        specs: dict[str, _tree.Spec],
+        example: dict[str, Any],
+        by_position: int,
+    ) -> _tree.Spec:
         """Runs the model once, and returns the structure of its result."""
         inputs = {path: self._add_input(recording, path, value) for path, value in example.items()}
         require_declared(recording, self.declarations or {}, inputs)
@@ -76,7 +84,9 @@ class TorchSource:
         if isinstance(value, (int, float)):
             return recording.from_core(recording.recorder.add_number(path, value))
         if not hasattr(value, "dtype"):
-            raise CompileError(f"argument {path} is a {type(value).__name__}, which is not supported")
+            raise CompileError(
+                f"argument {path} is a {type(value).__name__}, which is not supported"
+            )
         shape, names = list(value.shape), []
         for axis, size in enumerate(shape):
             declared = (self.declarations or {}).get(path, {}).get(axis)
@@ -112,7 +122,9 @@ def _finish(recording: Recording, result: Any) -> _tree.Spec:
 
 def _positional_names(model: Callable[..., Any]) -> list[str]:
     try:
-        signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
+        signature = inspect.signature(
+            model.forward if isinstance(model, torch.nn.Module) else model
+        )
     except (TypeError, ValueError):
         return []  # PyTorch's built-in functions have no signature.
     return [name for name, p in signature.parameters.items() if p.kind < p.VAR_POSITIONAL]

@@ -45,7 +45,8 @@ Sizes Call::per_axis(std::string_view name, size_t count, const Sizes& otherwise
   Sizes given = sizes(name);
   if (given.empty()) given = otherwise;
   if (given.size() == 1) given.assign(count, Size(given[0]));
-  if (given.size() != count) throw CompileError("{} must have 1 or {} values, but is {}", name, count, to_string(given));
+  if (given.size() != count)
+    throw CompileError("{} must have 1 or {} values, but is {}", name, count, to_string(given));
   return given;
 }
 
@@ -56,14 +57,18 @@ std::vector<int64_t> Call::integers(std::string_view name) const {
 }
 
 double Call::real(std::string_view name, double otherwise) const {
-  return has(name) ? std::bit_cast<double>(pin(graph, (*this)[name].as<Number>().real().bits())) : otherwise;
+  return has(name) ? std::bit_cast<double>(pin(graph, (*this)[name].as<Number>().real().bits()))
+                   : otherwise;
 }
 
 int64_t Call::pin(Graph& graph, Size size) {
   size = graph.simplify(size);
   const std::optional<int64_t> value = graph.example_value(size);
-  if (!value) throw CompileError("Python needs the value of {}, which depends on data; that is not supported", to_string(size));
-  graph.assume(eq(size, *value), "a number that the model takes as fixed differs from the example's");
+  if (!value)
+    throw CompileError("Python needs the value of {}, which depends on data; that is not supported",
+                       to_string(size));
+  graph.assume(eq(size, *value),
+               "a number that the model takes as fixed differs from the example's");
   return *value;
 }
 
@@ -73,7 +78,9 @@ DType result_type(const std::vector<Argument>& operands) {
     if (operand.is_none()) continue;
     const auto* tensor = operand.find<Tensor>();
     constexpr std::array kNumberTypes = {DType::Bool, DType::I64, DType::F32};
-    const DType dtype = tensor != nullptr ? tensor->dtype() : kNumberTypes[static_cast<size_t>(operand.as<Number>().kind)];
+    const DType dtype = tensor != nullptr
+                            ? tensor->dtype()
+                            : kNumberTypes[static_cast<size_t>(operand.as<Number>().kind)];
     std::optional<DType>& slot = by_priority[tensor == nullptr ? 2 : tensor->rank() == 0 ? 1 : 0];
     slot = slot ? promote(*slot, dtype) : dtype;
   }

@@ -14,7 +14,8 @@ struct Number {
 
   Real real() const { return kind == Kind::Real ? Real::from_bits(value) : Real::of(value); }
   Value as(Graph& graph, DType dtype) const {
-    return kind == Kind::Real ? ops::scalar(graph, dtype, real()) : ops::scalar(graph, dtype, value);
+    return kind == Kind::Real ? ops::scalar(graph, dtype, real())
+                              : ops::scalar(graph, dtype, value);
   }
 };
 
@@ -34,7 +35,9 @@ struct Argument {
 
   bool is_none() const { return content.index() == 0; }
   template <class T>
-  const T* find() const { return std::get_if<T>(&content); }
+  const T* find() const {
+    return std::get_if<T>(&content);
+  }
   /// Throws CompileError if it is something else.
   template <class T>
   const T& as() const {
@@ -62,24 +65,38 @@ class Call {
   const Tensor& self() const { return first().as<Tensor>(); }
   Value x() const { return self().read(); }
   /// No value if the argument is None.
-  Value tensor(std::string_view name) const { return has(name) ? (*this)[name].as<Tensor>().read() : Value(); }
-  const Argument::List& list(std::string_view name) const { return (*this)[name].as<Argument::List>(); }
+  Value tensor(std::string_view name) const {
+    return has(name) ? (*this)[name].as<Tensor>().read() : Value();
+  }
+  const Argument::List& list(std::string_view name) const {
+    return (*this)[name].as<Argument::List>();
+  }
 
-  Size size(std::string_view name, Size otherwise = 0) const { return has(name) ? (*this)[name].size() : otherwise; }
+  Size size(std::string_view name, Size otherwise = 0) const {
+    return has(name) ? (*this)[name].size() : otherwise;
+  }
   /// A single number counts as a list of one.
   Sizes sizes(std::string_view name) const;
   /// One size for each of `count` axes, from a list of that length or of one.
   Sizes per_axis(std::string_view name, size_t count, const Sizes& otherwise) const;
 
   /// These need the number itself, so a symbolic one is assumed to stay as in the example.
-  int64_t integer(std::string_view name, int64_t otherwise = 0) const { return pin(graph, size(name, otherwise)); }
+  int64_t integer(std::string_view name, int64_t otherwise = 0) const {
+    return pin(graph, size(name, otherwise));
+  }
   std::vector<int64_t> integers(std::string_view name) const;
   bool flag(std::string_view name) const { return integer(name) != 0; }
   double real(std::string_view name, double otherwise) const;
-  int axis(std::string_view name, int64_t otherwise = 0) const { return normalize_axis(integer(name, otherwise), self().rank()); }
+  int axis(std::string_view name, int64_t otherwise = 0) const {
+    return normalize_axis(integer(name, otherwise), self().rank());
+  }
 
-  std::string text(std::string_view name) const { return has(name) ? (*this)[name].as<std::string>() : ""; }
-  DType dtype(DType otherwise) const { return has("dtype") ? (*this)["dtype"].as<DType>() : otherwise; }
+  std::string text(std::string_view name) const {
+    return has(name) ? (*this)[name].as<std::string>() : "";
+  }
+  DType dtype(DType otherwise) const {
+    return has("dtype") ? (*this)["dtype"].as<DType>() : otherwise;
+  }
 
   /// The example's value of `size`, with a check that later calls have it too.
   static int64_t pin(Graph& graph, Size size);

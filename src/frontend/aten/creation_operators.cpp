@@ -16,17 +16,22 @@ Value filled(C c, const Argument& filler, DType dtype, const Shape& shape) {
 auto factory(std::optional<int64_t> constant) {
   return [constant](C c) -> Tensor {
     const Argument filler = constant ? number(*constant) : c["fill_value"];
-    if (!c.has("self")) return filled(c, filler, constant ? DType::F32 : result_type({filler}), c.sizes("size"));
+    if (!c.has("self"))
+      return filled(c, filler, constant ? DType::F32 : result_type({filler}), c.sizes("size"));
     if (c.has("size")) return filled(c, filler, c.self().dtype(), c.sizes("size"));
     return {filled(c, filler, c.self().dtype(), c.self().shape()), c.self().memory_order()};
   };
 }
 
 Value arange(C c) {
-  const Argument start = c.has("start") ? c["start"] : number(0), step = c.has("step") ? c["step"] : number(1);
+  const Argument start = c.has("start") ? c["start"] : number(0),
+                 step = c.has("step") ? c["step"] : number(1);
   const DType natural = result_type({start, c["end"], step, number(0)});
-  if (!is_float(natural)) return build::convert(ops::arange(c.graph, start.size(), c.size("end"), step.size()), c.dtype(natural));
-  return ops::arange(c.graph, start.as<Number>().real(), c["end"].as<Number>().real(), step.as<Number>().real(), c.dtype(natural));
+  if (!is_float(natural))
+    return build::convert(ops::arange(c.graph, start.size(), c.size("end"), step.size()),
+                          c.dtype(natural));
+  return ops::arange(c.graph, start.as<Number>().real(), c["end"].as<Number>().real(),
+                     step.as<Number>().real(), c.dtype(natural));
 }
 
 Values operands(C c) {
@@ -42,7 +47,8 @@ Value cat(C c) {
   // PyTorch skips tensors of shape [0], whatever the others' rank.
   const Value first = parts[0];
   std::erase_if(parts, [](Value part) { return part.shape() == Shape{0}; });
-  return parts.empty() ? first : build::concat(parts, normalize_axis(c.integer("dim"), parts[0].rank()));
+  return parts.empty() ? first
+                       : build::concat(parts, normalize_axis(c.integer("dim"), parts[0].rank()));
 }
 
 Value stack(C c) {
@@ -54,21 +60,26 @@ Value stack(C c) {
 Value pad(C c) {
   Value x = c.x();
   const Sizes pads = c.sizes("pad");
-  if (pads.size() % 2 != 0 || std::ssize(pads) / 2 > x.rank()) throw CompileError("{} cannot pad a tensor of rank {}", to_string(pads), x.rank());
+  if (pads.size() % 2 != 0 || std::ssize(pads) / 2 > x.rank())
+    throw CompileError("{} cannot pad a tensor of rank {}", to_string(pads), x.rank());
   Sizes before(x.rank()), after(x.rank());
   for (size_t i = 0; i < pads.size() / 2; ++i) {
     before[x.rank() - 1 - i] = pads[2 * i];
     after[x.rank() - 1 - i] = pads[(2 * i) + 1];
   }
   const std::string mode = c.text("mode");
-  if (mode.empty() || mode == "constant") return build::pad(x, (c.has("value") ? c["value"] : number(0)).value(c.graph, x.dtype()), before, after);
-  for (int axis = 0; axis < x.rank(); ++axis) x = ops::pad_from_self(x, axis, before[axis], after[axis], ops::border_named(mode));
+  if (mode.empty() || mode == "constant")
+    return build::pad(x, (c.has("value") ? c["value"] : number(0)).value(c.graph, x.dtype()),
+                      before, after);
+  for (int axis = 0; axis < x.rank(); ++axis)
+    x = ops::pad_from_self(x, axis, before[axis], after[axis], ops::border_named(mode));
   return x;
 }
 
 Value flip(C c) {
   Value x = c.x();
-  for (const int64_t axis : c.integers("dims")) x = x.rank() == 0 ? x : ops::flip(x, normalize_axis(axis, x.rank()));
+  for (const int64_t axis : c.integers("dims"))
+    x = x.rank() == 0 ? x : ops::flip(x, normalize_axis(axis, x.rank()));
   return x;
 }
 
@@ -77,7 +88,8 @@ Argument item(C c) {
   c.graph.require(eq(x.count(), 1), "a tensor of shape ", x.shape(), " is not one number");
   if (is_float(x.dtype())) return Number{Number::Kind::Real, ops::real_from(x, "item").bits()};
   const Size value = ops::size_from(x, "item");
-  return x.dtype() == DType::Bool ? Number{Number::Kind::Bool, ne(value, 0)} : Number{Number::Kind::Integer, value};
+  return x.dtype() == DType::Bool ? Number{Number::Kind::Bool, ne(value, 0)}
+                                  : Number{Number::Kind::Integer, value};
 }
 
 Argument assert_scalar(C c) {
@@ -111,7 +123,9 @@ Table creation_operators() {
       {"tril", [](C c) { return ops::triangle(c.x(), c.size("diagonal"), false); }},
       {"triu", [](C c) { return ops::triangle(c.x(), c.size("diagonal"), true); }},
   };
-  for (const auto* name : {"zeros", "zeros_like", "new_zeros", "zero", "empty", "empty_like", "new_empty"}) table[name] = factory(0);
+  for (const auto* name :
+       {"zeros", "zeros_like", "new_zeros", "zero", "empty", "empty_like", "new_empty"})
+    table[name] = factory(0);
   for (const auto* name : {"ones", "ones_like", "new_ones"}) table[name] = factory(1);
   for (const auto* name : {"full", "full_like", "new_full"}) table[name] = factory(std::nullopt);
   return table;

@@ -6,7 +6,8 @@ namespace {
 const Table& table() {
   static const Table all = [] {
     Table merged;
-    for (const auto part : {pointwise_operators, view_operators, creation_operators, indexing_operators, reduction_operators, network_operators}) {
+    for (const auto part : {pointwise_operators, view_operators, creation_operators,
+                            indexing_operators, reduction_operators, network_operators}) {
       merged.merge(part());
     }
     return merged;
@@ -28,8 +29,10 @@ std::optional<std::string> plain_form(std::string_view name) {
 
 Argument write_result(const Tensor& target, const Argument& result) {
   const Value value = result.as<Tensor>().read();
-  if ((is_float(value.dtype()) && !is_float(target.dtype())) || (target.dtype() == DType::Bool && value.dtype() != DType::Bool)) {
-    throw CompileError("cannot write a {} result to a {} tensor", info(value.dtype()).long_name, info(target.dtype()).long_name);
+  if ((is_float(value.dtype()) && !is_float(target.dtype())) ||
+      (target.dtype() == DType::Bool && value.dtype() != DType::Bool)) {
+    throw CompileError("cannot write a {} result to a {} tensor", info(value.dtype()).long_name,
+                       info(target.dtype()).long_name);
   }
   target.write(value);
   return target;

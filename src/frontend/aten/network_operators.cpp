@@ -14,12 +14,15 @@ using C = const Call&;
 /// Operators on images keep a channels-last layout.
 Tensor laid_out_like_input(C c, Value result) {
   const int rank = result.rank();
-  return rank >= 4 && c.self().memory_order() == channels_last(rank) ? Tensor(result, channels_last(rank)) : Tensor(result);
+  return rank >= 4 && c.self().memory_order() == channels_last(rank)
+             ? Tensor(result, channels_last(rank))
+             : Tensor(result);
 }
 
 Value linear(C c) {
   const Value weight = c.tensor("weight");
-  const Value result = ops::matmul(c.x(), weight.rank() == 2 ? ops::swap_axes(weight, 0, 1) : weight);
+  const Value result =
+      ops::matmul(c.x(), weight.rank() == 2 ? ops::swap_axes(weight, 0, 1) : weight);
   return c.has("bias") ? result + c.tensor("bias") : result;
 }
 
@@ -28,14 +31,17 @@ auto add_product(std::string_view left, std::string_view right) {
     const Value product = ops::matmul(c.tensor(left), c.tensor(right));
     const Value scaled = product * c["alpha"].value(c.graph, product.dtype());
     // With a beta of 0, even a NaN in `self` is ignored.
-    return c.real("beta", 1) == 0 ? scaled : scaled + ops::broadcast_to(c.x() * c.real("beta", 1), product.shape());
+    return c.real("beta", 1) == 0
+               ? scaled
+               : scaled + ops::broadcast_to(c.x() * c.real("beta", 1), product.shape());
   };
 }
 
 build::Sliding sliding(C c, size_t rank, const Sizes& default_strides) {
   const bool is_named = c["padding"].find<std::string>() != nullptr;
   const Sizes padding = is_named ? Sizes(rank) : c.per_axis("padding", rank, {0});
-  build::Sliding result{c.per_axis("stride", rank, default_strides), c.per_axis("dilation", rank, {1}), padding, padding};
+  build::Sliding result{c.per_axis("stride", rank, default_strides),
+                        c.per_axis("dilation", rank, {1}), padding, padding};
   for (Sizes* sizes : {&result.strides, &result.dilations}) {
     for (Size& size : *sizes) size = Call::pin(c.graph, size);
   }
@@ -49,10 +55,13 @@ Tensor convolution(C c) {
   const Value x = batched ? c.x() : ops::unsqueeze(c.x(), 0);
   const Sizes window = part_of(weight.shape(), std::min(weight.rank(), 2), weight.rank());
   build::Sliding steps = sliding(c, window.size(), {1});
-  if (const auto* mode = c["padding"].find<std::string>(); mode != nullptr && *mode == "same") ops::pad_to_same(steps, x, window);
-  for (int axis = 2; axis < x.rank(); ++axis) c.graph.require(gt(x.size(axis), 0), "cannot convolve an input of shape ", x.shape());
+  if (const auto* mode = c["padding"].find<std::string>(); mode != nullptr && *mode == "same")
+    ops::pad_to_same(steps, x, window);
+  for (int axis = 2; axis < x.rank(); ++axis)
+    c.graph.require(gt(x.size(axis), 0), "cannot convolve an input of shape ", x.shape());
   const Value result = ops::convolution(x, weight, c.tensor("bias"), steps, c.integer("groups", 1));
-  return laid_out_like_input(c, batched ? result : build::reshape(result, ops::without_axis(result.shape(), 0)));
+  return laid_out_like_input(
+      c, batched ? result : build::reshape(result, ops::without_axis(result.shape(), 0)));
 }
 
 ops::Pooling pooling(C c, size_t rank) {
@@ -66,18 +75,24 @@ auto max_pool(size_t rank) {
 
 auto average_pool(size_t rank) {
   return [rank](C c) {
-    return laid_out_like_input(c, ops::average_pool(c.x(), pooling(c, rank), c.flag("count_include_pad"), c.integer("divisor_override")));
+    return laid_out_like_input(
+        c, ops::average_pool(c.x(), pooling(c, rank), c.flag("count_include_pad"),
+                             c.integer("divisor_override")));
   };
 }
 
 auto adaptive_average_pool(size_t rank) {
-  return [rank](C c) { return laid_out_like_input(c, ops::adaptive_average_pool(c.x(), c.per_axis("output_size", rank, {}))); };
+  return [rank](C c) {
+    return laid_out_like_input(
+        c, ops::adaptive_average_pool(c.x(), c.per_axis("output_size", rank, {})));
+  };
 }
 
 int first_normalized_axis(C c) {
   const Shape wanted = c.sizes("normalized_shape"), shape = c.self().shape();
   Size fits = wanted.size() <= shape.size() ? 1 : 0;
-  for (size_t i = 1; i <= std::min(wanted.size(), shape.size()); ++i) fits = both(fits, eq(wanted[wanted.size() - i], shape[shape.size() - i]));
+  for (size_t i = 1; i <= std::min(wanted.size(), shape.size()); ++i)
+    fits = both(fits, eq(wanted[wanted.size() - i], shape[shape.size() - i]));
   c.graph.require(fits, "the input of shape ", shape, " must end in ", wanted);
   return static_cast<int>(shape.size() - wanted.size());
 }
@@ -89,26 +104,32 @@ Value layer_norm(C c) {
 
 Value rms_norm(C c) {
   const int axis = first_normalized_axis(c);
-  return ops::rms_norm(c.x(), axis, c.tensor("weight"), c.real("eps", c.self().dtype() == DType::F64 ? DBL_EPSILON : FLT_EPSILON));
+  return ops::rms_norm(c.x(), axis, c.tensor("weight"),
+                       c.real("eps", c.self().dtype() == DType::F64 ? DBL_EPSILON : FLT_EPSILON));
 }
 
 Tensor batch_norm(C c) {
   if (c.flag("training") || !c.has("running_mean") || !c.has("running_var")) {
     throw CompileError("batch statistics are not supported; call eval() on the model");
   }
-  return laid_out_like_input(c, ops::batch_norm(c.x(), c.tensor("running_mean"), c.tensor("running_var"), c.tensor("weight"),
-                                                c.tensor("bias"), c.real("eps", 1e-5)));
+  return laid_out_like_input(
+      c, ops::batch_norm(c.x(), c.tensor("running_mean"), c.tensor("running_var"),
+                         c.tensor("weight"), c.tensor("bias"), c.real("eps", 1e-5)));
 }
 
 Tensor group_norm(C c) {
-  return laid_out_like_input(c, ops::group_norm(c.x(), c.size("num_groups"), c.tensor("weight"), c.tensor("bias"), c.real("eps", 1e-5)));
+  return laid_out_like_input(c, ops::group_norm(c.x(), c.size("num_groups"), c.tensor("weight"),
+                                                c.tensor("bias"), c.real("eps", 1e-5)));
 }
 
 Value attention(C c) {
-  if (c.real("dropout_p", 0) > 0) throw CompileError("dropout is not supported; call eval() on the model");
+  if (c.real("dropout_p", 0) > 0)
+    throw CompileError("dropout is not supported; call eval() on the model");
   const Value query = c.tensor("query");
-  const Value scale = c.has("scale") ? c["scale"].value(c.graph, compute_type(query.dtype())) : Value();
-  return ops::attention(query, c.tensor("key"), c.tensor("value"), {c.tensor("attn_mask"), scale, c.flag("is_causal"), c.flag("enable_gqa")});
+  const Value scale =
+      c.has("scale") ? c["scale"].value(c.graph, compute_type(query.dtype())) : Value();
+  return ops::attention(query, c.tensor("key"), c.tensor("value"),
+                        {c.tensor("attn_mask"), scale, c.flag("is_causal"), c.flag("enable_gqa")});
 }
 
 }  // namespace
@@ -116,7 +137,8 @@ Value attention(C c) {
 Table network_operators() {
   return {
       {"_adaptive_avg_pool2d", adaptive_average_pool(2)},
-      {"_native_batch_norm_legit_no_training", [](C c) { return Argument::List{batch_norm(c), {}, {}}; }},
+      {"_native_batch_norm_legit_no_training",
+       [](C c) { return Argument::List{batch_norm(c), {}, {}}; }},
       {"adaptive_avg_pool1d", adaptive_average_pool(1)},
       {"adaptive_avg_pool2d", adaptive_average_pool(2)},
       {"adaptive_avg_pool3d", adaptive_average_pool(3)},

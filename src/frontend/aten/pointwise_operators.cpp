@@ -22,12 +22,14 @@ enum class Typing : uint8_t {
 Tensor laid_out_like(const std::vector<Argument>& operands, Value result) {
   for (const Argument& operand : operands) {
     const auto* tensor = operand.find<Tensor>();
-    if (tensor != nullptr && tensor->shape() == result.shape()) return {result, tensor->memory_order()};
+    if (tensor != nullptr && tensor->shape() == result.shape())
+      return {result, tensor->memory_order()};
   }
   return result;
 }
 
-Tensor pointwise(C c, const std::vector<Argument>& operands, Typing typing, const std::function<V(const Values&)>& body) {
+Tensor pointwise(C c, const std::vector<Argument>& operands, Typing typing,
+                 const std::function<V(const Values&)>& body) {
   DType common = typing == Typing::Logical ? DType::Bool : result_type(operands);
   if (typing == Typing::Float) common = float_type(common);
   const DType wide = typing == Typing::Compare ? common : compute_type(common);
@@ -37,7 +39,8 @@ Tensor pointwise(C c, const std::vector<Argument>& operands, Typing typing, cons
     values.push_back(operand.is_none() ? V() : build::convert(operand.value(c.graph, first), wide));
   }
   const V result = body(values);
-  return laid_out_like(operands, typing == Typing::Compare ? result : build::convert(result, common));
+  return laid_out_like(operands,
+                       typing == Typing::Compare ? result : build::convert(result, common));
 }
 
 template <class Body>
@@ -55,7 +58,10 @@ auto unary(Typing typing, Body body) {
 
 template <class Body>
 auto binary(Typing typing, Body body, std::string_view second = "other") {
-  return [=](C c) { return pointwise(c, {c.first(), c[second]}, typing, [&](const Values& x) { return body(x[0], x[1]); }); };
+  return [=](C c) {
+    return pointwise(c, {c.first(), c[second]}, typing,
+                     [&](const Values& x) { return body(x[0], x[1]); });
+  };
 }
 
 auto function(Op op) {
@@ -81,7 +87,9 @@ auto swapped(Op op) {
 auto scaled_sum(bool subtracts, std::string_view left, std::string_view right) {
   return [=](C c) {
     return pointwise(c, {c[left], c[right]}, Typing::Same, [&](const Values& x) {
-      const V scaled = c.has("alpha") && c["alpha"].as<Number>().real().bits() != Real(1).bits() ? x[1] * c["alpha"].value(c.graph, x[1].dtype()) : x[1];
+      const V scaled = c.has("alpha") && c["alpha"].as<Number>().real().bits() != Real(1).bits()
+                           ? x[1] * c["alpha"].value(c.graph, x[1].dtype())
+                           : x[1];
       return subtracts ? x[0] - scaled : x[0] + scaled;
     });
   };
@@ -89,30 +97,37 @@ auto scaled_sum(bool subtracts, std::string_view left, std::string_view right) {
 
 Tensor divide(C c) {
   const std::string mode = c.text("rounding_mode");
-  return pointwise(c, {c.first(), c["other"]}, mode.empty() ? Typing::Float : Typing::Same, [&](const Values& x) {
-    if (mode == "floor") return ops::floor_divide(x[0], x[1]);
-    return mode.empty() || !is_float(x[0].dtype()) ? x[0] / x[1] : apply(Op::Trunc, x[0] / x[1]);
-  });
+  return pointwise(c, {c.first(), c["other"]}, mode.empty() ? Typing::Float : Typing::Same,
+                   [&](const Values& x) {
+                     if (mode == "floor") return ops::floor_divide(x[0], x[1]);
+                     return mode.empty() || !is_float(x[0].dtype()) ? x[0] / x[1]
+                                                                    : apply(Op::Trunc, x[0] / x[1]);
+                   });
 }
 
 auto clamp(std::string_view low, std::string_view high) {
   return [=](C c) {
-    return pointwise(c, {c.first(), c[low], c[high]}, Typing::Same, [](const Values& x) { return ops::clamp(x[0], x[1], x[2]); });
+    return pointwise(c, {c.first(), c[low], c[high]}, Typing::Same,
+                     [](const Values& x) { return ops::clamp(x[0], x[1], x[2]); });
   };
 }
 
 Tensor where(C c) {
   const DType dtype = result_type({c["self"], c["other"]});
-  const V result = ops::where(c["condition"].value(c.graph, DType::Bool), c["self"].value(c.graph, dtype), c["other"].value(c.graph, dtype));
+  const V result = ops::where(c["condition"].value(c.graph, DType::Bool),
+                              c["self"].value(c.graph, dtype), c["other"].value(c.graph, dtype));
   return laid_out_like({c["condition"], c["self"], c["other"]}, result);
 }
 
-Tensor masked_fill(C c) { return ops::where(c.tensor("mask"), c["value"].value(c.graph, c.self().dtype()), c.x()); }
+Tensor masked_fill(C c) {
+  return ops::where(c.tensor("mask"), c["value"].value(c.graph, c.self().dtype()), c.x());
+}
 
 V not_equal(V a, V b) { return ops::logical_not(ops::equal(a, b)); }
 
 Argument dropout(C c) {
-  if (c.flag("train") && c.real("p", 0) > 0) throw CompileError("dropout while training is not supported; call eval() on the model");
+  if (c.flag("train") && c.real("p", 0) > 0)
+    throw CompileError("dropout while training is not supported; call eval() on the model");
   return c.self();
 }
 
@@ -137,7 +152,11 @@ Table pointwise_operators() {
       {"cos", function(Op::Cos)},
       {"div", divide},
       {"dropout", dropout},
-      {"elu", unary(Float, [](V x, C c) { return ops::elu(x, c.real("alpha", 1), c.real("scale", 1), c.real("input_scale", 1)); })},
+      {"elu", unary(Float,
+                    [](V x, C c) {
+                      return ops::elu(x, c.real("alpha", 1), c.real("scale", 1),
+                                      c.real("input_scale", 1));
+                    })},
       {"eq", primitive(Compare, Op::Equal)},
       {"erf", function(Op::Erf)},
       {"exp", function(Op::Exp)},
@@ -147,15 +166,24 @@ Table pointwise_operators() {
       {"floor_divide", binary(Same, ops::floor_divide)},
       {"fmod", primitive(Same, Op::Rem)},
       {"ge", swapped(Op::LessEqual)},
-      {"gelu", unary(Float, [](V x, C c) { return ops::gelu(x, c.text("approximate") == "tanh"); })},
+      {"gelu",
+       unary(Float, [](V x, C c) { return ops::gelu(x, c.text("approximate") == "tanh"); })},
       {"gt", swapped(Op::Less)},
       {"hardsigmoid", unary(Float, [](V x) { return ops::hard_sigmoid(x); })},
       {"hardswish", unary(Float, ops::hard_swish)},
-      {"hardtanh", unary(Same, [](V x, C c) { return ops::clamp(x, like(x, c.real("min_val", -1)), like(x, c.real("max_val", 1))); })},
+      {"hardtanh", unary(Same,
+                         [](V x, C c) {
+                           return ops::clamp(x, like(x, c.real("min_val", -1)),
+                                             like(x, c.real("max_val", 1)));
+                         })},
       {"isinf", unary(Compare, ops::is_infinite)},
       {"isnan", unary(Compare, ops::is_nan)},
       {"le", primitive(Compare, Op::LessEqual)},
-      {"leaky_relu", unary(Float, [](V x, C c) { return ops::leaky_relu(x, c["negative_slope"].value(c.graph, x.dtype())); })},
+      {"leaky_relu", unary(Float,
+                           [](V x, C c) {
+                             return ops::leaky_relu(x,
+                                                    c["negative_slope"].value(c.graph, x.dtype()));
+                           })},
       {"log", function(Op::Log)},
       {"log1p", function(Op::Log1p)},
       {"log2", unary(Float, [](V x) { return apply(Op::Log, x) / std::numbers::ln2; })},
@@ -183,7 +211,10 @@ Table pointwise_operators() {
       {"sign", unary(Same, ops::sign)},
       {"silu", unary(Float, ops::silu)},
       {"sin", function(Op::Sin)},
-      {"softplus", unary(Float, [](V x, C c) { return ops::softplus(x, c.real("beta", 1), c.real("threshold", 20)); })},
+      {"softplus", unary(Float,
+                         [](V x, C c) {
+                           return ops::softplus(x, c.real("beta", 1), c.real("threshold", 20));
+                         })},
       {"sqrt", function(Op::Sqrt)},
       {"square", unary(Same, [](V x) { return x * x; })},
       {"sub", scaled_sum(true, "self", "other")},

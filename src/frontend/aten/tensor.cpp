@@ -34,7 +34,8 @@ Sizes dense_strides(const Shape& shape, const Axes& order) {
 }
 
 /// Whether the axes that a reshape merges follow one another in memory. Size 1 does not count.
-Size are_adjacent(const Shape& shape, const Sizes& strides, const AxisGroup& group, const Decide& is_one) {
+Size are_adjacent(const Shape& shape, const Sizes& strides, const AxisGroup& group,
+                  const Decide& is_one) {
   Size adjacent = 1;
   std::optional<size_t> outer;
   for (size_t axis = group.from_begin; axis < group.from_end; ++axis) {
@@ -52,7 +53,9 @@ Axes channels_last(int rank) { return ops::moving_axis(rank, 1, -1); }
 Tensor::Tensor(Value value) : Tensor(value, build::identity_permutation(value.rank())) {}
 
 Tensor::Tensor(Value value, const Axes& memory_order)
-    : storage_(std::make_shared<Storage>(Storage{value})), shape_(value.shape()), strides_(dense_strides(shape_, memory_order)) {}
+    : storage_(std::make_shared<Storage>(Storage{value})),
+      shape_(value.shape()),
+      strides_(dense_strides(shape_, memory_order)) {}
 
 Tensor Tensor::held(Value value, Sizes strides) {
   Tensor tensor(value);
@@ -64,27 +67,36 @@ Tensor Tensor::held(Value value, Sizes strides) {
 Graph& Tensor::graph() const { return storage_->value.graph(); }
 DType Tensor::dtype() const { return storage_->value.dtype(); }
 
-bool Tensor::is_beyond(const Fork* fork) const { return std::ranges::count(forks_taken_, fork) > 0; }
+bool Tensor::is_beyond(const Fork* fork) const {
+  return std::ranges::count(forks_taken_, fork) > 0;
+}
 
 Axes Tensor::memory_order() const {
   Axes order = build::identity_permutation(rank());
   // An expanded axis has no place in memory, and leaves the order as it is.
   if (std::ranges::count(strides_, Size(0)) > 0) return order;
-  std::ranges::stable_sort(order, std::greater(), [&](int axis) { return typical_value(strides_[axis]); });
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](int axis) { return typical_value(strides_[axis]); });
   return order;
 }
 
 Value Tensor::apply(const View& view, Value source) {
-  if (const auto* permute = std::get_if<Permute>(&view)) return build::transpose(source, permute->order);
-  if (const auto* slice = std::get_if<Slice>(&view)) return ops::slice(source, slice->axis, slice->range);
-  if (const auto* reshape = std::get_if<Reshape>(&view)) return build::reshape(source, reshape->shape);
+  if (const auto* permute = std::get_if<Permute>(&view))
+    return build::transpose(source, permute->order);
+  if (const auto* slice = std::get_if<Slice>(&view))
+    return ops::slice(source, slice->axis, slice->range);
+  if (const auto* reshape = std::get_if<Reshape>(&view))
+    return build::reshape(source, reshape->shape);
   return ops::broadcast_to(source, std::get<Expand>(view).shape);
 }
 
 Value Tensor::undo(const View& view, Value source, Value updated) {
-  if (const auto* permute = std::get_if<Permute>(&view)) return build::transpose(updated, build::inverse(permute->order));
-  if (const auto* slice = std::get_if<Slice>(&view)) return ops::replace_slice(source, updated, slice->axis, slice->range);
-  source.graph().require(eq(source.count(), updated.count()), "cannot write to an expanded tensor, whose elements share memory");
+  if (const auto* permute = std::get_if<Permute>(&view))
+    return build::transpose(updated, build::inverse(permute->order));
+  if (const auto* slice = std::get_if<Slice>(&view))
+    return ops::replace_slice(source, updated, slice->axis, slice->range);
+  source.graph().require(eq(source.count(), updated.count()),
+                         "cannot write to an expanded tensor, whose elements share memory");
   return build::reshape(updated, source.shape());
 }
 
@@ -93,8 +105,10 @@ Value Tensor::read() const {
     if (fork->matters || !fork->written[is_beyond(fork.get()) ? 0 : 1]) continue;
     fork->matters = true;
     graph().needs_contiguous_inputs = true;
-    graph().add_check({Check::Kind::Assumption, fork->condition,
-                       Message::of("for these sizes PyTorch may choose otherwise between a view and a copy"), fork->location});
+    graph().add_check(
+        {Check::Kind::Assumption, fork->condition,
+         Message::of("for these sizes PyTorch may choose otherwise between a view and a copy"),
+         fork->location});
   }
   Value value = storage_->value;
   for (const View& view : views_) value = apply(view, value);
@@ -103,7 +117,9 @@ Value Tensor::read() const {
 
 void Tensor::write(Value value) const {
   if (storage_->held) {
-    throw CompileError("writes to a buffer or another tensor that the model holds, which is not supported; is the model in eval() mode?");
+    throw CompileError(
+        "writes to a buffer or another tensor that the model holds, which is not supported; is the "
+        "model in eval() mode?");
   }
   Values sources = {storage_->value};
   for (const View& view : views_) sources.push_back(apply(view, sources.back()));
@@ -138,18 +154,21 @@ Tensor Tensor::slice(int axis, const ops::Range& range) const {
 
 Tensor Tensor::select(int axis, Size position) const {
   const Tensor one = slice(axis, {ops::checked_position(graph(), position, size(axis), axis), 1});
-  return one.with_view(Reshape{ops::without_axis(one.shape_, axis)}, ops::without_axis(strides_, axis));
+  return one.with_view(Reshape{ops::without_axis(one.shape_, axis)},
+                       ops::without_axis(strides_, axis));
 }
 
 Tensor Tensor::unsqueeze(int64_t axis) const {
   const int at = normalize_axis(axis, rank() + 1);
-  return with_view(Reshape{ops::with_axis(shape_, at, 1)}, ops::with_axis(strides_, at, at < rank() ? strides_[at] * shape_[at] : 1));
+  return with_view(Reshape{ops::with_axis(shape_, at, 1)},
+                   ops::with_axis(strides_, at, at < rank() ? strides_[at] * shape_[at] : 1));
 }
 
 Tensor Tensor::expand(const Shape& shape) const {
   Tensor result = with_view(Expand{shape}, Sizes(shape.size()));
   for (int i = 1; i <= rank(); ++i) {
-    if (graph().proves(eq(size(-i), result.size(-i)))) result.strides_[shape.size() - i] = strides_[rank() - i];
+    if (graph().proves(eq(size(-i), result.size(-i))))
+      result.strides_[shape.size() - i] = strides_[rank() - i];
   }
   return result;
 }
@@ -170,15 +189,17 @@ Tensor Tensor::view(const Shape& shape) const {
   return result;
 }
 
-Tensor Tensor::fork(const std::function<Size(const Decide&)>& can_alias, const std::function<Tensor(bool)>& make) const {
+Tensor Tensor::fork(const std::function<Size(const Decide&)>& can_alias,
+                    const std::function<Tensor(bool)>& make) const {
   Size condition = 1;
   const auto as_in_example = [&](Size question) {
     const bool answer = graph().example_value(question).value_or(0) != 0;
     condition = both(condition, answer ? question : negate(question));
     return answer;
   };
-  const bool aliases = graph().proves(can_alias([](Size size) { return size == 1; })) ||
-                       as_in_example(can_alias([&](Size size) { return as_in_example(eq(size, 1)); }));
+  const bool aliases =
+      graph().proves(can_alias([](Size size) { return size == 1; })) ||
+      as_in_example(can_alias([&](Size size) { return as_in_example(eq(size, 1)); }));
   Tensor result = make(aliases);
   const auto fork = std::make_shared<Fork>(Fork{condition, graph().location()});
   storage_->forks.push_back(fork);
@@ -211,7 +232,8 @@ Tensor Tensor::contiguous(const Axes& memory_order) const {
     }
     return all;
   };
-  return fork(can_alias, [&](bool aliases) { return aliases ? *this : Tensor(read(), memory_order); });
+  return fork(can_alias,
+              [&](bool aliases) { return aliases ? *this : Tensor(read(), memory_order); });
 }
 
 }  // namespace supple::aten

@@ -12,20 +12,23 @@ Shape inferred(C c, std::string_view name) {
   // A number that was an argument might be -1, and that changes what the shape means.
   for (Size& size : shape) {
     if (c.graph.example_value(size) == -1) size = Call::pin(c.graph, size);
-    if (!size.is_constant()) c.graph.assume(ge(size, 0), "the size ", size, " is negative, unlike the example's");
+    if (!size.is_constant())
+      c.graph.assume(ge(size, 0), "the size ", size, " is negative, unlike the example's");
   }
   return ops::infer_shape(c.graph, shape, c.self().shape());
 }
 
 Tensor flatten(C c) {
   if (c.self().rank() == 0) return c.self().view({1});
-  return c.self().reshape(ops::merge_axes(c.self().shape(), c.axis("start_dim"), c.axis("end_dim", -1) + 1));
+  return c.self().reshape(
+      ops::merge_axes(c.self().shape(), c.axis("start_dim"), c.axis("end_dim", -1) + 1));
 }
 
 Tensor unflatten(C c) {
   const int axis = c.axis("dim");
   const Shape parts = ops::infer_shape(c.graph, c.sizes("sizes"), {c.self().size(axis)});
-  c.graph.require(eq(product(parts), c.self().size(axis)), "cannot split a dimension of size ", c.self().size(axis), " into ", parts);
+  c.graph.require(eq(product(parts), c.self().size(axis)), "cannot split a dimension of size ",
+                  c.self().size(axis), " into ", parts);
   Shape shape = ops::without_axis(c.self().shape(), axis);
   shape.insert(shape.begin() + axis, parts.begin(), parts.end());
   return c.self().view(shape);
@@ -43,7 +46,8 @@ Tensor squeeze(C c) {
     // The rank of the result depends on the size, so this must be as in the example.
     const Size size = x.size(*axis);
     const bool is_one = c.graph.example_value(size) == 1;
-    c.graph.assume(is_one ? eq(size, 1) : ne(size, 1), "squeezing a dimension of size ", size, " gives another rank than in the example");
+    c.graph.assume(is_one ? eq(size, 1) : ne(size, 1), "squeezing a dimension of size ", size,
+                   " gives another rank than in the example");
     if (is_one) x = x.select(*axis, 0);
   }
   return x;
@@ -59,11 +63,14 @@ Tensor expand(C c) {
 
 Tensor permute(C c) {
   Axes order;
-  for (const int64_t axis : c.integers("dims")) order.push_back(normalize_axis(axis, c.self().rank()));
+  for (const int64_t axis : c.integers("dims"))
+    order.push_back(normalize_axis(axis, c.self().rank()));
   return c.self().permute(order);
 }
 
-Tensor swap_axes(const Tensor& x, int64_t a, int64_t b) { return x.rank() == 0 ? x : x.permute(ops::swapping_axes(x.rank(), a, b)); }
+Tensor swap_axes(const Tensor& x, int64_t a, int64_t b) {
+  return x.rank() == 0 ? x : x.permute(ops::swapping_axes(x.rank(), a, b));
+}
 
 Tensor reverse_axes(C c) {
   Axes order = build::identity_permutation(c.self().rank());
@@ -74,13 +81,15 @@ Tensor reverse_axes(C c) {
 Tensor slice(C c) {
   const int axis = c.axis("dim");
   if (c.integer("step", 1) <= 0) throw CompileError("the step must be positive");
-  return c.self().slice(axis, ops::slice_range(c.graph, c.self().size(axis), c.size("start"), c.size("end", INT64_MAX), c.integer("step", 1)));
+  return c.self().slice(axis, ops::slice_range(c.graph, c.self().size(axis), c.size("start"),
+                                               c.size("end", INT64_MAX), c.integer("step", 1)));
 }
 
 Tensor narrow(C c) {
   const int axis = c.axis("dim");
   const Size start = c.size("start");
-  return c.self().slice(axis, {select(lt(start, 0), start + c.self().size(axis), start), c.size("length")});
+  return c.self().slice(
+      axis, {select(lt(start, 0), start + c.self().size(axis), start), c.size("length")});
 }
 
 List split_by(C c, const Sizes& sizes) {
@@ -91,14 +100,16 @@ List split_by(C c, const Sizes& sizes) {
     parts.emplace_back(c.self().slice(axis, {start, size}));
     start = start + size;
   }
-  c.graph.require(eq(start, c.self().size(axis)), "the parts add up to ", start, ", not ", c.self().size(axis));
+  c.graph.require(eq(start, c.self().size(axis)), "the parts add up to ", start, ", not ",
+                  c.self().size(axis));
   return parts;
 }
 
 /// The number of parts is that of a Python tuple, so it must be as in the example.
 List split_evenly(C c, Size part, Size parts_if_empty) {
   const Size extent = c.self().size(c.axis("dim"));
-  const int64_t count = Call::pin(c.graph, select(eq(extent, 0), parts_if_empty, ceil_div(extent, max(part, 1))));
+  const int64_t count =
+      Call::pin(c.graph, select(eq(extent, 0), parts_if_empty, ceil_div(extent, max(part, 1))));
   Sizes sizes(count, part);
   sizes.back() = extent - part * (count - 1);
   return split_by(c, sizes);
@@ -118,23 +129,30 @@ List chunk(C c) {
 List unbind(C c) {
   const int axis = c.axis("dim");
   List parts;
-  for (int64_t i = 0, count = Call::pin(c.graph, c.self().size(axis)); i < count; ++i) parts.emplace_back(c.self().select(axis, i));
+  for (int64_t i = 0, count = Call::pin(c.graph, c.self().size(axis)); i < count; ++i)
+    parts.emplace_back(c.self().select(axis, i));
   return parts;
 }
 
 Axes memory_order(C c, std::string_view otherwise) {
-  const std::string format = c.has("memory_format") ? c.text("memory_format") : std::string(otherwise);
+  const std::string format =
+      c.has("memory_format") ? c.text("memory_format") : std::string(otherwise);
   if (format.starts_with("channels_last")) return channels_last(c.self().rank());
-  return format == "preserve_format" ? c.self().memory_order() : build::identity_permutation(c.self().rank());
+  return format == "preserve_format" ? c.self().memory_order()
+                                     : build::identity_permutation(c.self().rank());
 }
 
-Tensor copy(C c) { return {build::convert(c.x(), c.dtype(c.self().dtype())), memory_order(c, "preserve_format")}; }
+Tensor copy(C c) {
+  return {build::convert(c.x(), c.dtype(c.self().dtype())), memory_order(c, "preserve_format")};
+}
 
 Tensor to(C c) {
   const DType dtype = c.has("other") ? c["other"].as<Tensor>().dtype() : c.dtype(c.self().dtype());
   const Axes order = memory_order(c, "preserve_format");
   if (dtype != c.self().dtype() || c.flag("copy")) return {build::convert(c.x(), dtype), order};
-  return c.has("memory_format") && c.text("memory_format") != "preserve_format" ? c.self().contiguous(order) : c.self();
+  return c.has("memory_format") && c.text("memory_format") != "preserve_format"
+             ? c.self().contiguous(order)
+             : c.self();
 }
 
 Tensor same(C c) { return c.self(); }

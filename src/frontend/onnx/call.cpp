@@ -47,7 +47,8 @@ Sizes Call::sizes(size_t position) const {
   if (std::optional<Sizes> known = symbolic_elements(x)) return *known;
   constexpr int64_t kMaxReads = int64_t{2} * kMaxRank;
   if (!is_integer(x.dtype()) || !x.count().is_constant() || x.count().value() > kMaxReads) {
-    throw CompileError("input {} must be a short list of integers, but is {}", position, type_text(x.dtype(), x.shape()));
+    throw CompileError("input {} must be a short list of integers, but is {}", position,
+                       type_text(x.dtype(), x.shape()));
   }
   const Value list = build::reshape(x, {x.count()});
   Sizes read;
@@ -62,7 +63,8 @@ std::optional<Sizes> Call::sizes(size_t position, std::string_view old_attribute
   return has(old_attribute) ? std::optional(integers(old_attribute, {})) : std::nullopt;
 }
 
-std::optional<std::vector<int64_t>> Call::fixed(size_t position, std::string_view old_attribute) const {
+std::optional<std::vector<int64_t>> Call::fixed(size_t position,
+                                                std::string_view old_attribute) const {
   const std::optional<Sizes> given = sizes(position, old_attribute);
   if (!given) return std::nullopt;
   std::vector<int64_t> values;

@@ -13,7 +13,9 @@ class Call {
 
   Value operator[](size_t position) const;
   /// No value if the input was left out.
-  Value optional(size_t position) const { return position < inputs.size() ? inputs[position] : Value(); }
+  Value optional(size_t position) const {
+    return position < inputs.size() ? inputs[position] : Value();
+  }
   /// All the inputs, none of which may be left out.
   Values all() const;
 
@@ -24,7 +26,9 @@ class Call {
   std::string text(std::string_view name, std::string_view otherwise) const;
   Sizes integers(std::string_view name, Sizes otherwise) const;
   /// The attribute `axis`, within the rank of the first input.
-  int axis(std::optional<int64_t> otherwise) const { return normalize_axis(integer("axis", otherwise), (*this)[0].rank()); }
+  int axis(std::optional<int64_t> otherwise) const {
+    return normalize_axis(integer("axis", otherwise), (*this)[0].rank());
+  }
 
   /// An integer input as sizes. Shape computations vanish here; other data is read at run time.
   Sizes sizes(size_t position) const;
@@ -40,7 +44,7 @@ class Call {
 
 /// What an operator gives: one value, or several.
 struct Results : Values {
-  Results(Value value) : Values{value} {}            // NOLINT(google-explicit-constructor)
+  Results(Value value) : Values{value} {}                // NOLINT(google-explicit-constructor)
   Results(Values values) : Values(std::move(values)) {}  // NOLINT(google-explicit-constructor)
 };
 

@@ -36,13 +36,18 @@ Value clip(C c) {
 
 Value is_infinite(C c) {
   const Value negative = ops::less(c[0], like(c[0], 0));
-  const auto wanted = [&](std::string_view name) { return ops::scalar(c.graph, DType::Bool, c.integer(name, 1)); };
-  return ops::is_infinite(c[0]) & ops::where(negative, wanted("detect_negative"), wanted("detect_positive"));
+  const auto wanted = [&](std::string_view name) {
+    return ops::scalar(c.graph, DType::Bool, c.integer(name, 1));
+  };
+  return ops::is_infinite(c[0]) &
+         ops::where(negative, wanted("detect_negative"), wanted("detect_positive"));
 }
 
 Value power(C c) {
   if (is_float(c[0].dtype())) return ops::power(c[0], build::convert(c[1], c[0].dtype()));
-  return build::convert(apply(Op::Pow, {build::convert(c[0], DType::F64), build::convert(c[1], DType::F64)}), c[0].dtype());
+  return build::convert(
+      apply(Op::Pow, {build::convert(c[0], DType::F64), build::convert(c[1], DType::F64)}),
+      c[0].dtype());
 }
 
 }  // namespace
@@ -70,7 +75,8 @@ Table elementwise_operators() {
       {"Gelu", [](C c) { return ops::gelu(c[0], c.text("approximate", "none") == "tanh"); }},
       {"Greater", swapped(Op::Less)},
       {"GreaterOrEqual", swapped(Op::LessEqual)},
-      {"HardSigmoid", [](C c) { return ops::hard_sigmoid(c[0], c.real("alpha", 0.2), c.real("beta", 0.5)); }},
+      {"HardSigmoid",
+       [](C c) { return ops::hard_sigmoid(c[0], c.real("alpha", 0.2), c.real("beta", 0.5)); }},
       {"HardSwish", unary(ops::hard_swish)},
       {"Identity", [](C c) { return c[0]; }},
       {"IsInf", is_infinite},
@@ -83,7 +89,11 @@ Table elementwise_operators() {
       {"Mean", [](C c) { return fold(c, Op::Add) / static_cast<double>(c.inputs.size()); }},
       {"Min", [](C c) { return fold(c, Op::Min); }},
       {"Mish", unary(ops::mish)},
-      {"Mod", [](C c) { return c.integer("fmod", 0) != 0 ? apply(Op::Rem, {c[0], c[1]}) : ops::remainder(c[0], c[1]); }},
+      {"Mod",
+       [](C c) {
+         return c.integer("fmod", 0) != 0 ? apply(Op::Rem, {c[0], c[1]})
+                                          : ops::remainder(c[0], c[1]);
+       }},
       {"Mul", primitive(Op::Mul)},
       {"Neg", primitive(Op::Neg)},
       {"Not", primitive(Op::Not)},
@@ -93,7 +103,11 @@ Table elementwise_operators() {
       {"Reciprocal", [](C c) { return 1 / c[0]; }},
       {"Relu", unary(ops::relu)},
       {"Round", primitive(Op::Round)},
-      {"Selu", [](C c) { return ops::elu(c[0], c.real("alpha", 1.6732632423543772), c.real("gamma", 1.0507009873554805)); }},
+      {"Selu",
+       [](C c) {
+         return ops::elu(c[0], c.real("alpha", 1.6732632423543772),
+                         c.real("gamma", 1.0507009873554805));
+       }},
       {"Sigmoid", unary(ops::sigmoid)},
       {"Sign", unary(ops::sign)},
       {"Sin", primitive(Op::Sin)},

@@ -31,7 +31,8 @@ void refuse_unsupported(const Model& model) {
   if (missing.empty()) return;
   std::string list;
   for (const auto& [name, nodes] : missing) {
-    list += fmt::format("\n  {} at {}{}", name, place_of(*nodes[0]), nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");
+    list += fmt::format("\n  {} at {}{}", name, place_of(*nodes[0]),
+                        nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");
   }
   throw CompileError("these operators are not supported:{}", list);
 }
@@ -61,17 +62,23 @@ class Importer {
  private:
   void declare(const Input& input) {
     if (!input.dtype || !input.shape) {
-      throw CompileError("input '{}' must be a tensor with a known rank and a supported element type", input.name);
+      throw CompileError(
+          "input '{}' must be a tensor with a known rank and a supported element type", input.name);
     }
     graph_->set_location(fmt::format("input '{}'", input.name));
     Sizes sizes;
     for (const Dimension& dimension : *input.shape) {
       const auto* name = std::get_if<std::string>(&dimension);
       const auto* fixed = std::get_if<int64_t>(&dimension);
-      sizes.push_back(fixed != nullptr ? *fixed : graph_->new_symbol(name != nullptr ? *name : fmt::format("{}_{}", input.name, sizes.size())));
+      sizes.push_back(
+          fixed != nullptr
+              ? *fixed
+              : graph_->new_symbol(
+                    name != nullptr ? *name : fmt::format("{}_{}", input.name, sizes.size())));
       if (name == nullptr || !options_.trust_dimension_names) continue;
       const Size first = named_sizes_.emplace(*name, sizes.back()).first->second;
-      graph_->assume(eq(sizes.back(), first), "the dimensions named '", *name, "' have the sizes ", first, " and ", sizes.back());
+      graph_->assume(eq(sizes.back(), first), "the dimensions named '", *name, "' have the sizes ",
+                     first, " and ", sizes.back());
     }
     values_[input.name] = build::input(*graph_, input.name, *input.dtype, sizes);
   }
@@ -79,17 +86,21 @@ class Importer {
   Value value(const std::string& name) {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
     const auto found = initializers_.find(name);
-    if (found == initializers_.end()) throw CompileError("nothing before this point gives the value '{}'", name);
-    return values_[name] = build::constant(*graph_, found->second->dtype, found->second->shape, found->second->data);
+    if (found == initializers_.end())
+      throw CompileError("nothing before this point gives the value '{}'", name);
+    return values_[name] = build::constant(*graph_, found->second->dtype, found->second->shape,
+                                           found->second->data);
   }
 
   void translate(const Operator& node) {
     Values inputs;
-    for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : value(name));
+    for (const std::string& name : node.inputs)
+      inputs.push_back(name.empty() ? Value() : value(name));
     const Results results = table().at(node.type)(Call(*graph_, node, inputs, model_.opset));
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
-      if (i >= results.size()) throw CompileError("its output {} ('{}') is not supported", i, node.outputs[i]);
+      if (i >= results.size())
+        throw CompileError("its output {} ('{}') is not supported", i, node.outputs[i]);
       values_[node.outputs[i]] = results[i];
     }
   }
@@ -106,12 +117,16 @@ class Importer {
 
 std::unique_ptr<Graph> import_model(const Bytes& bytes, const ImportOptions& options) {
   try {
-    const Model model = read_model(bytes, options.path ? std::optional(options.path->parent_path()) : std::nullopt);
-    if (model.opset < kOldestOpset) throw CompileError("it has opset {}, and the oldest supported is {}", model.opset, kOldestOpset);
+    const Model model =
+        read_model(bytes, options.path ? std::optional(options.path->parent_path()) : std::nullopt);
+    if (model.opset < kOldestOpset)
+      throw CompileError("it has opset {}, and the oldest supported is {}", model.opset,
+                         kOldestOpset);
     refuse_unsupported(model);
     return Importer(model, options).run();
   } catch (const CompileError& error) {
-    throw CompileError("cannot compile {}: {}", options.path ? options.path->string() : "the ONNX model", error.what());
+    throw CompileError("cannot compile {}: {}",
+                       options.path ? options.path->string() : "the ONNX model", error.what());
   }
 }
 

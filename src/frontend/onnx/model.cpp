@@ -13,7 +13,9 @@ using enum protozero::pbf_wire_type;
 
 /// Matching the wire type too makes a field of the wrong type an unknown one, which is skipped.
 constexpr uint32_t number(uint32_t field) { return protozero::tag_and_type(field, varint); }
-constexpr uint32_t block(uint32_t field) { return protozero::tag_and_type(field, length_delimited); }
+constexpr uint32_t block(uint32_t field) {
+  return protozero::tag_and_type(field, length_delimited);
+}
 constexpr uint32_t word(uint32_t field) { return protozero::tag_and_type(field, fixed32); }
 constexpr uint32_t double_word(uint32_t field) { return protozero::tag_and_type(field, fixed64); }
 
@@ -30,8 +32,9 @@ void append_bytes(std::string& into, T value, size_t width = sizeof(T)) {
 
 std::optional<DType> find_element_type(int64_t code) {
   using enum DType;
-  static const std::map<int64_t, DType> types = {{1, F32}, {2, U8},   {3, I8},   {4, U16},  {5, I16},  {6, I32},  {7, I64},
-                                                 {9, Bool}, {10, F16}, {11, F64}, {12, U32}, {13, U64}, {16, BF16}};
+  static const std::map<int64_t, DType> types = {
+      {1, F32},  {2, U8},   {3, I8},   {4, U16},  {5, I16},  {6, I32},  {7, I64},
+      {9, Bool}, {10, F16}, {11, F64}, {12, U32}, {13, U64}, {16, BF16}};
   const auto found = types.find(code);
   return found == types.end() ? std::nullopt : std::optional(found->second);
 }
@@ -39,19 +42,24 @@ std::optional<DType> find_element_type(int64_t code) {
 /// The field numbers are those of onnx.proto.
 class Reader {
  public:
-  Reader(const Bytes& bytes, const std::optional<std::filesystem::path>& folder) : bytes_(bytes), folder_(folder) {}
+  Reader(const Bytes& bytes, const std::optional<std::filesystem::path>& folder)
+      : bytes_(bytes), folder_(folder) {}
 
   Model model() {
     bool has_graph = false;
     for (pbf_reader reader(bytes_.text().data(), bytes_.size()); reader.next();) {
       switch (reader.tag_and_type()) {
-        case block(7): has_graph = true; graph(reader.get_message()); break;
+        case block(7):
+          has_graph = true;
+          graph(reader.get_message());
+          break;
         case block(8): opset(reader.get_message()); break;
         default: reader.skip();
       }
     }
     if (!has_graph || model_.opset == 0) {
-      throw CompileError("it has no {}, so it is truncated or not an ONNX model", has_graph ? "opset" : "graph");
+      throw CompileError("it has no {}, so it is truncated or not an ONNX model",
+                         has_graph ? "opset" : "graph");
     }
     return std::move(model_);
   }
@@ -107,7 +115,9 @@ class Reader {
         case block(1): name = reader.get_string(); break;
         case word(2):
         case word(7): result.reals.push_back(reader.get_float()); break;
-        case block(7): std::ranges::for_each(packed_floats(reader), [&](float x) { result.reals.push_back(x); }); break;
+        case block(7):
+          std::ranges::for_each(packed_floats(reader), [&](float x) { result.reals.push_back(x); });
+          break;
         case number(3):
         case number(8):
         case block(8): read_integers(reader, result.integers); break;
@@ -129,7 +139,10 @@ class Reader {
     while (reader.next()) {
       switch (reader.tag_and_type()) {
         case block(1): result.name = reader.get_string(); break;
-        case block(2): for_each_block(reader.get_message(), 1, [&](pbf_reader type) { tensor_type(type, result); }); break;
+        case block(2):
+          for_each_block(reader.get_message(), 1,
+                         [&](pbf_reader type) { tensor_type(type, result); });
+          break;
         default: reader.skip();
       }
     }
@@ -146,7 +159,10 @@ class Reader {
       switch (reader.tag_and_type()) {
         case number(1): input.dtype = find_element_type(reader.get_int64()); break;
         case block(2):
-          for_each_block(reader.get_message(), 1, [&shape = input.shape.emplace()](pbf_reader each) { shape.push_back(dimension(each)); });
+          for_each_block(reader.get_message(), 1,
+                         [&shape = input.shape.emplace()](pbf_reader each) {
+                           shape.push_back(dimension(each));
+                         });
           break;
         default: reader.skip();
       }
@@ -164,7 +180,9 @@ class Reader {
     }
     // Some exporters write these for "unknown".
     const auto* size = std::get_if<int64_t>(&result);
-    return (size != nullptr && *size < 0) || result == Dimension("") || result == Dimension("?") ? Dimension() : result;
+    return (size != nullptr && *size < 0) || result == Dimension("") || result == Dimension("?")
+               ? Dimension()
+               : result;
   }
 
   Tensor tensor(pbf_reader reader) {
@@ -183,7 +201,11 @@ class Reader {
         case double_word(10): append_bytes(listed, reader.get_fixed64()); break;
         case block(4):
         case block(10): listed += reader.get_bytes(); break;
-        case number(5): case block(5): case number(7): case block(7): case number(11):
+        case number(5):
+        case block(5):
+        case number(7):
+        case block(7):
+        case number(11):
         case block(11): read_integers(reader, integers); break;
         case block(8): result.name = reader.get_string(); break;
         case block(9): {
@@ -203,7 +225,8 @@ class Reader {
       if (!raw && !external.empty()) raw = external_data(external, expected);
       const Bytes content = raw ? *raw : Bytes::copy_of(listed.data(), listed.size());
       if (std::ssize(content) != expected) {
-        throw CompileError("it has {} bytes, but {} needs {}", content.size(), type_text(result.dtype, result.shape), expected);
+        throw CompileError("it has {} bytes, but {} needs {}", content.size(),
+                           type_text(result.dtype, result.shape), expected);
       }
       result.data = std::make_shared<Data>(content, /*borrowed=*/raw.has_value());
     } catch (const Error& error) {
@@ -225,8 +248,11 @@ class Reader {
   }
 
   Bytes external_data(std::map<std::string, std::string>& entries, size_t size) {
-    const std::filesystem::path location = std::filesystem::path(entries["location"]).lexically_normal();
-    if (!folder_) throw CompileError("its data is in the file {}, so give the model as a path", location.string());
+    const std::filesystem::path location =
+        std::filesystem::path(entries["location"]).lexically_normal();
+    if (!folder_)
+      throw CompileError("its data is in the file {}, so give the model as a path",
+                         location.string());
     // A model must not make us copy files from elsewhere into a module.
     if (location.empty() || location.is_absolute() || *location.begin() == "..") {
       throw CompileError("its data file {} is outside the model's folder", location.string());
@@ -235,9 +261,12 @@ class Reader {
     if (is_new) file->second = read_file(*folder_ / location);
     size_t offset = 0;
     const std::string& text = entries["offset"];
-    const bool is_number = text.empty() || std::from_chars(text.data(), text.data() + text.size(), offset).ec == std::errc();
+    const bool is_number =
+        text.empty() ||
+        std::from_chars(text.data(), text.data() + text.size(), offset).ec == std::errc();
     if (!is_number || offset > file->second.size() || size > file->second.size() - offset) {
-      throw CompileError("its data file {} is truncated, at {} bytes", location.string(), file->second.size());
+      throw CompileError("its data file {} is truncated, at {} bytes", location.string(),
+                         file->second.size());
     }
     return file->second.slice(offset, size);
   }

@@ -14,20 +14,25 @@ using ops::apply;
 using ops::Over;
 
 Value gemm(C c) {
-  if (c[0].rank() != 2 || c[1].rank() != 2) throw CompileError("needs matrices, but has ranks {} and {}", c[0].rank(), c[1].rank());
+  if (c[0].rank() != 2 || c[1].rank() != 2)
+    throw CompileError("needs matrices, but has ranks {} and {}", c[0].rank(), c[1].rank());
   const auto side = [&](size_t position, std::string_view flag) {
     return c.integer(flag, 0) != 0 ? ops::swap_axes(c[position], 0, 1) : c[position];
   };
   const Value result = ops::matmul(side(0, "transA"), side(1, "transB")) * c.real("alpha", 1);
-  return c.optional(2) ? result + ops::broadcast_to(c[2] * c.real("beta", 1), result.shape()) : result;
+  return c.optional(2) ? result + ops::broadcast_to(c[2] * c.real("beta", 1), result.shape())
+                       : result;
 }
 
 build::Sliding sliding(C c, const Sizes& window) {
   const size_t rank = window.size();
   const Sizes pads = c.integers("pads", Sizes(2 * rank));
-  build::Sliding result{c.integers("strides", Sizes(rank, 1)), c.integers("dilations", Sizes(rank, 1)), {}, {}};
-  if (rank + 2 != c[0].shape().size() || pads.size() != 2 * rank || result.strides.size() != rank || result.dilations.size() != rank) {
-    throw CompileError("the window, strides, dilations and pads do not suit an input of rank {}", c[0].rank());
+  build::Sliding result{
+      c.integers("strides", Sizes(rank, 1)), c.integers("dilations", Sizes(rank, 1)), {}, {}};
+  if (rank + 2 != c[0].shape().size() || pads.size() != 2 * rank || result.strides.size() != rank ||
+      result.dilations.size() != rank) {
+    throw CompileError("the window, strides, dilations and pads do not suit an input of rank {}",
+                       c[0].rank());
   }
   result.before.assign(pads.begin(), pads.begin() + std::ssize(window));
   result.after.assign(pads.begin() + std::ssize(window), pads.end());
@@ -67,8 +72,10 @@ auto position_of(Op combiner) {
   return [combiner](C c) {
     const int axis = c.axis(0);
     const bool keep = c.integer("keepdims", 1) != 0;
-    if (c.integer("select_last_index", 0) == 0) return ops::position_of_extreme(c[0], combiner, axis, keep);
-    return ops::scalar(c.graph, DType::I64, c[0].size(axis) - 1) - ops::position_of_extreme(ops::flip(c[0], axis), combiner, axis, keep);
+    if (c.integer("select_last_index", 0) == 0)
+      return ops::position_of_extreme(c[0], combiner, axis, keep);
+    return ops::scalar(c.graph, DType::I64, c[0].size(axis) - 1) -
+           ops::position_of_extreme(ops::flip(c[0], axis), combiner, axis, keep);
   };
 }
 
@@ -77,7 +84,9 @@ auto softmax(Value (*function)(Value, int)) {
     if (c.opset >= 13) return function(c[0], c.axis(-1));
     // Older opsets take every axis from `axis` on as one.
     const int axis = c.axis(1);
-    return build::reshape(function(build::reshape(c[0], ops::merge_axes(c[0].shape(), axis, c[0].rank())), axis), c[0].shape());
+    return build::reshape(
+        function(build::reshape(c[0], ops::merge_axes(c[0].shape(), axis, c[0].rank())), axis),
+        c[0].shape());
   };
 }
 
@@ -97,7 +106,8 @@ Value batch_norm(C c) {
 }
 
 Values dropout(C c) {
-  if (c.optional(2)) c.graph.require(eq(ops::size_from(c[2], "training"), 0), "training mode is not supported");
+  if (c.optional(2))
+    c.graph.require(eq(ops::size_from(c[2], "training"), 0), "training mode is not supported");
   return {c[0], ops::broadcast_to(ops::scalar(c.graph, DType::Bool, 1), c[0].shape())};
 }
 
@@ -107,29 +117,43 @@ Table network_operators() {
   return {
       {"ArgMax", position_of(Op::Max)},
       {"ArgMin", position_of(Op::Min)},
-      {"AveragePool", [](C c) { return ops::average_pool(c[0], pooling(c), c.integer("count_include_pad", 0) != 0); }},
+      {"AveragePool",
+       [](C c) {
+         return ops::average_pool(c[0], pooling(c), c.integer("count_include_pad", 0) != 0);
+       }},
       {"BatchNormalization", batch_norm},
       {"Conv", conv},
       {"Dropout", dropout},
       {"Gemm", gemm},
       {"GlobalAveragePool", [](C c) { return ops::mean(c[0], space_of(c[0])); }},
       {"GlobalMaxPool", [](C c) { return ops::extreme(c[0], Op::Max, space_of(c[0])); }},
-      {"InstanceNormalization", [](C c) { return ops::group_norm(c[0], c[1].count(), c[1], c[2], c.real("epsilon", 1e-5)); }},
+      {"InstanceNormalization",
+       [](C c) {
+         return ops::group_norm(c[0], c[1].count(), c[1], c[2], c.real("epsilon", 1e-5));
+       }},
       {"LayerNormalization", layer_norm},
       {"LogSoftmax", softmax(ops::log_softmax)},
       {"MatMul", [](C c) { return ops::matmul(c[0], c[1]); }},
       {"MaxPool", [](C c) { return ops::max_pool(c[0], pooling(c)); }},
-      {"RMSNormalization", [](C c) { return ops::rms_norm(c[0], c.axis(-1), c[1], c.real("epsilon", 1e-5)); }},
-      {"ReduceL1", reduction([](Value x, const Over& over) { return ops::sum(apply(Op::Abs, x), over); })},
-      {"ReduceL2", reduction([](Value x, const Over& over) { return ops::vector_norm(x, 2, over); })},
-      {"ReduceLogSum", reduction([](Value x, const Over& over) { return apply(Op::Log, ops::sum(x, over)); })},
+      {"RMSNormalization",
+       [](C c) { return ops::rms_norm(c[0], c.axis(-1), c[1], c.real("epsilon", 1e-5)); }},
+      {"ReduceL1",
+       reduction([](Value x, const Over& over) { return ops::sum(apply(Op::Abs, x), over); })},
+      {"ReduceL2",
+       reduction([](Value x, const Over& over) { return ops::vector_norm(x, 2, over); })},
+      {"ReduceLogSum",
+       reduction([](Value x, const Over& over) { return apply(Op::Log, ops::sum(x, over)); })},
       {"ReduceLogSumExp", reduction(ops::log_sum_exp)},
-      {"ReduceMax", reduction([](Value x, const Over& over) { return ops::extreme(x, Op::Max, over); })},
+      {"ReduceMax",
+       reduction([](Value x, const Over& over) { return ops::extreme(x, Op::Max, over); })},
       {"ReduceMean", reduction(ops::mean)},
-      {"ReduceMin", reduction([](Value x, const Over& over) { return ops::extreme(x, Op::Min, over); })},
-      {"ReduceProd", reduction([](Value x, const Over& over) { return ops::reduce(x, Op::Mul, over); })},
+      {"ReduceMin",
+       reduction([](Value x, const Over& over) { return ops::extreme(x, Op::Min, over); })},
+      {"ReduceProd",
+       reduction([](Value x, const Over& over) { return ops::reduce(x, Op::Mul, over); })},
       {"ReduceSum", reduction(ops::sum)},
-      {"ReduceSumSquare", reduction([](Value x, const Over& over) { return ops::sum(x * x, over); })},
+      {"ReduceSumSquare",
+       reduction([](Value x, const Over& over) { return ops::sum(x * x, over); })},
       {"Softmax", softmax(ops::softmax)},
   };
 }

@@ -16,28 +16,33 @@ Value constant_from(Graph& graph, const std::optional<Tensor>& tensor) {
 template <class T>
 Value list_constant(C c, DType dtype, const std::vector<T>& values, bool is_list) {
   const std::vector<T> elements = is_list || !values.empty() ? values : std::vector<T>(1);
-  const auto data = std::make_shared<Data>(Bytes::copy_of(elements.data(), elements.size() * sizeof(T)));
+  const auto data =
+      std::make_shared<Data>(Bytes::copy_of(elements.data(), elements.size() * sizeof(T)));
   return build::constant(c.graph, dtype, is_list ? Shape{std::ssize(elements)} : Shape{}, data);
 }
 
 Value constant(C c) {
   for (const std::string_view name : {"value_int", "value_ints"}) {
-    if (c.has(name)) return list_constant(c, DType::I64, c.attribute(name).integers, name.ends_with('s'));
+    if (c.has(name))
+      return list_constant(c, DType::I64, c.attribute(name).integers, name.ends_with('s'));
   }
   for (const std::string_view name : {"value_float", "value_floats"}) {
-    if (c.has(name)) return list_constant(c, DType::F32, c.attribute(name).reals, name.ends_with('s'));
+    if (c.has(name))
+      return list_constant(c, DType::F32, c.attribute(name).reals, name.ends_with('s'));
   }
   return constant_from(c.graph, c.attribute("value").tensor);
 }
 
 Value constant_of_shape(C c) {
-  const Value filler = c.has("value") ? constant_from(c.graph, c.attribute("value").tensor) : ops::scalar(c.graph, DType::F32, 0);
+  const Value filler = c.has("value") ? constant_from(c.graph, c.attribute("value").tensor)
+                                      : ops::scalar(c.graph, DType::F32, 0);
   return ops::broadcast_to(build::reshape(filler, {}), c.sizes(0));
 }
 
 Value shape_of(C c) {
   const Shape& shape = c[0].shape();
-  const ops::Range range = ops::slice_range(c.graph, c[0].rank(), c.integer("start", 0), c.integer("end", kMaxRank), 1);
+  const ops::Range range =
+      ops::slice_range(c.graph, c[0].rank(), c.integer("start", 0), c.integer("end", kMaxRank), 1);
   const auto first = shape.begin() + range.start.value();
   return ops::size_vector(c.graph, Sizes(first, first + range.count.value()));
 }
@@ -45,16 +50,21 @@ Value shape_of(C c) {
 Value reshape(C c) {
   const Value x = c[0];
   Shape shape = c.sizes(1);
-  const auto may_be_negative = [&](Size size) { return !size.is_constant() && !c.graph.proves(ge(size, 0)); };
-  for (int i = 0; i < std::min<int64_t>(x.rank(), std::ssize(shape)) && c.integer("allowzero", 0) == 0; ++i) {
+  const auto may_be_negative = [&](Size size) {
+    return !size.is_constant() && !c.graph.proves(ge(size, 0));
+  };
+  for (int i = 0;
+       i < std::min<int64_t>(x.rank(), std::ssize(shape)) && c.integer("allowzero", 0) == 0; ++i) {
     if (shape[i].is_constant() || may_be_negative(shape[i])) {
       shape[i] = select(eq(shape[i], 0), x.size(i), shape[i]);
     } else if (shape[i] != x.size(i)) {
       // Keeping the size plain is worth refusing the rare call in which it would mean "copy".
-      c.graph.require(either(ne(shape[i], 0), eq(x.size(i), 0)), "cannot reshape ", x.shape(), " to ", shape);
+      c.graph.require(either(ne(shape[i], 0), eq(x.size(i), 0)), "cannot reshape ", x.shape(),
+                      " to ", shape);
     }
   }
-  if (std::ranges::none_of(shape, may_be_negative)) return build::reshape(x, ops::infer_shape(c.graph, shape, x.shape()));
+  if (std::ranges::none_of(shape, may_be_negative))
+    return build::reshape(x, ops::infer_shape(c.graph, shape, x.shape()));
   Size known = 1;
   for (const Size size : shape) known = known * select(eq(size, -1), 1, size);
   for (Size& size : shape) size = select(eq(size, -1), floor_div(x.count(), max(known, 1)), size);
@@ -64,14 +74,16 @@ Value reshape(C c) {
 Value flatten(C c) {
   const int64_t axis = c.integer("axis", 1);
   const int rank = c[0].rank(), split = axis == rank ? rank : normalize_axis(axis, rank);
-  return build::reshape(c[0], ops::merge_axes(ops::merge_axes(c[0].shape(), split, rank), 0, split));
+  return build::reshape(c[0],
+                        ops::merge_axes(ops::merge_axes(c[0].shape(), split, rank), 0, split));
 }
 
 Axes sorted_axes(const std::vector<int64_t>& given, int rank) {
   Axes axes;
   for (const int64_t axis : given) axes.push_back(normalize_axis(axis, rank));
   std::ranges::sort(axes);
-  if (std::ranges::adjacent_find(axes) != axes.end()) throw CompileError("the axes {} name one twice", given);
+  if (std::ranges::adjacent_find(axes) != axes.end())
+    throw CompileError("the axes {} name one twice", given);
   return axes;
 }
 
@@ -80,14 +92,17 @@ Value squeeze(C c) {
   const auto given = c.fixed(1, "axes");
   if (!given) {
     for (const Size size : shape) {
-      if (size != 1) c.graph.require(ne(size, 1), "with no axes, the rank of the result for the shape ", shape, " would vary");
+      if (size != 1)
+        c.graph.require(ne(size, 1), "with no axes, the rank of the result for the shape ", shape,
+                        " would vary");
     }
     std::erase(shape, Size(1));
     return build::reshape(c[0], shape);
   }
   const Axes axes = sorted_axes(*given, c[0].rank());
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    c.graph.require(eq(shape[*axis], 1), "cannot squeeze dimension ", Size(*axis), " of the shape ", c[0].shape());
+    c.graph.require(eq(shape[*axis], 1), "cannot squeeze dimension ", Size(*axis), " of the shape ",
+                    c[0].shape());
     shape = ops::without_axis(shape, *axis);
   }
   return build::reshape(c[0], shape);
@@ -96,7 +111,8 @@ Value squeeze(C c) {
 Value unsqueeze(C c) {
   const std::vector<int64_t> given = c.fixed(1, "axes").value_or(std::vector<int64_t>());
   Shape shape = c[0].shape();
-  for (const int axis : sorted_axes(given, c[0].rank() + static_cast<int>(given.size()))) shape = ops::with_axis(shape, axis, 1);
+  for (const int axis : sorted_axes(given, c[0].rank() + static_cast<int>(given.size())))
+    shape = ops::with_axis(shape, axis, 1);
   return build::reshape(c[0], shape);
 }
 
@@ -105,15 +121,18 @@ Value transpose(C c) {
   std::ranges::reverse(order);
   if (c.has("perm")) {
     order.clear();
-    for (const int64_t axis : c.attribute("perm").integers) order.push_back(normalize_axis(axis, c[0].rank()));
+    for (const int64_t axis : c.attribute("perm").integers)
+      order.push_back(normalize_axis(axis, c[0].rank()));
   }
   return build::transpose(c[0], order);
 }
 
 Value slice(C c) {
-  const Sizes starts = c.sizes(1, "starts").value_or(Sizes()), ends = c.sizes(2, "ends").value_or(Sizes());
+  const Sizes starts = c.sizes(1, "starts").value_or(Sizes()),
+              ends = c.sizes(2, "ends").value_or(Sizes());
   const auto axes = c.fixed(3, "axes"), steps = c.fixed(4, "steps");
-  if (ends.size() != starts.size() || (axes && axes->size() != starts.size()) || (steps && steps->size() != starts.size())) {
+  if (ends.size() != starts.size() || (axes && axes->size() != starts.size()) ||
+      (steps && steps->size() != starts.size())) {
     throw CompileError("the starts, ends, axes and steps must be equally many");
   }
   Value x = c[0];
@@ -148,18 +167,25 @@ Value gather_nd(C c) {
   const Value indices = c[1];
   const int64_t batch = c.integer("batch_dims", 0), depth = indices.size(-1).value();
   if (batch < 0 || batch >= indices.rank() || depth < 1 || depth > c[0].rank() - batch) {
-    throw CompileError("indices of shape {} do not suit a tensor of rank {}", to_string(indices.shape()), c[0].rank());
+    throw CompileError("indices of shape {} do not suit a tensor of rank {}",
+                       to_string(indices.shape()), c[0].rank());
   }
   const Shape shape = ops::without_axis(indices.shape(), indices.rank() - 1);
   Values coordinates;
-  for (int axis = 0; axis < batch; ++axis) coordinates.push_back(ops::positions(c.graph, shape, axis));
-  for (int64_t i = 0; i < depth; ++i) coordinates.push_back(build::reshape(ops::slice(indices, indices.rank() - 1, {i, 1}), shape));
-  return ops::index(c[0], coordinates, build::identity_permutation(static_cast<int>(batch + depth)));
+  for (int axis = 0; axis < batch; ++axis)
+    coordinates.push_back(ops::positions(c.graph, shape, axis));
+  for (int64_t i = 0; i < depth; ++i)
+    coordinates.push_back(build::reshape(ops::slice(indices, indices.rank() - 1, {i, 1}), shape));
+  return ops::index(c[0], coordinates,
+                    build::identity_permutation(static_cast<int>(batch + depth)));
 }
 
 Value range(C c) {
-  for (const Value bound : c.all()) c.graph.require(eq(bound.count(), 1), "the bounds and the step must be scalars");
-  if (!is_float(c[0].dtype())) return build::convert(ops::arange(c.graph, c.sizes(0)[0], c.sizes(1)[0], c.sizes(2)[0]), c[0].dtype());
+  for (const Value bound : c.all())
+    c.graph.require(eq(bound.count(), 1), "the bounds and the step must be scalars");
+  if (!is_float(c[0].dtype()))
+    return build::convert(ops::arange(c.graph, c.sizes(0)[0], c.sizes(1)[0], c.sizes(2)[0]),
+                          c[0].dtype());
   const Real start = ops::real_from(c[0], "start"), end = ops::real_from(c[1], "limit");
   return ops::arange(c.graph, start, end, ops::real_from(c[2], "delta"), c[0].dtype());
 }
@@ -172,14 +198,18 @@ Value pad(C c) {
     axes.clear();
     for (const int64_t axis : *given) axes.push_back(normalize_axis(axis, x.rank()));
   }
-  if (pads.size() != 2 * axes.size()) throw CompileError("needs {} pads, but has {}", 2 * axes.size(), pads.size());
+  if (pads.size() != 2 * axes.size())
+    throw CompileError("needs {} pads, but has {}", 2 * axes.size(), pads.size());
   Sizes before(x.rank()), after(x.rank());
   for (size_t i = 0; i < axes.size(); ++i) {
     before[axes[i]] = pads[i];
     after[axes[i]] = pads[axes.size() + i];
   }
   const std::string mode = c.text("mode", "constant");
-  if (mode == "constant") return build::pad(x, c.optional(2) ? build::reshape(c[2], {}) : ops::like(x, c.real("value", 0)), before, after);
+  if (mode == "constant")
+    return build::pad(x,
+                      c.optional(2) ? build::reshape(c[2], {}) : ops::like(x, c.real("value", 0)),
+                      before, after);
   const ops::Border border = ops::border_named(mode);
   for (const int axis : axes) x = ops::pad_from_self(x, axis, before[axis], after[axis], border);
   return x;
@@ -192,10 +222,14 @@ Table shape_operators() {
       {"Concat", [](C c) { return build::concat(c.all(), c.axis(std::nullopt)); }},
       {"Constant", constant},
       {"ConstantOfShape", constant_of_shape},
-      {"Expand", [](C c) { return ops::broadcast_to(c[0], ops::broadcast_shapes(c.graph, c[0].shape(), c.sizes(1))); }},
+      {"Expand",
+       [](C c) {
+         return ops::broadcast_to(c[0], ops::broadcast_shapes(c.graph, c[0].shape(), c.sizes(1)));
+       }},
       {"Flatten", flatten},
       {"Gather", [](C c) { return ops::take(c[0], c[1], c.axis(0), Negative::Wraps); }},
-      {"GatherElements", [](C c) { return ops::take_along(c[0], c[1], c.axis(0), Negative::Wraps); }},
+      {"GatherElements",
+       [](C c) { return ops::take_along(c[0], c[1], c.axis(0), Negative::Wraps); }},
       {"GatherND", gather_nd},
       {"Pad", pad},
       {"Range", range},
@@ -207,7 +241,11 @@ Table shape_operators() {
       {"Squeeze", squeeze},
       {"Tile", [](C c) { return ops::tile(c[0], c.sizes(1)); }},
       {"Transpose", transpose},
-      {"Trilu", [](C c) { return ops::triangle(c[0], c.optional(1) ? c.sizes(1).at(0) : 0, c.integer("upper", 1) != 0); }},
+      {"Trilu",
+       [](C c) {
+         return ops::triangle(c[0], c.optional(1) ? c.sizes(1).at(0) : 0,
+                              c.integer("upper", 1) != 0);
+       }},
       {"Unsqueeze", unsqueeze},
   };
 }

@@ -1,0 +1,108 @@
+"""One engine on one workload, in a process that is stopped whenever another is being timed."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from typing import IO, Any
+
+from engines import ENGINES, Setup
+
+# These keep glibc from returning memory between calls. Supple must do without them.
+PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
+LEAST_ROUND_SECONDS = 0.3
+
+
+class EngineError(Exception):
+    """The engine refused the workload, or its process ended."""
+
+
+class Worker:
+    def __init__(self, engine: str) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, __file__, engine],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | (PEER_ENVIRONMENT if ENGINES[engine].is_peer else {}),
+        )
+
+    def start(
+        self, setup: Setup, example: Any, stream: list[Any]
+    ) -> tuple[float, float, list[Any]]:
+        """Returns the seconds to compile, the first pass's seconds a request, and its outputs."""
+        compile_seconds, first_pass, outputs = self._ask((setup, example, stream))
+        return compile_seconds, first_pass, outputs
+
+    def time_round(self) -> float:
+        """Seconds a request, over whole passes of the stream."""
+        return float(self._ask(None))
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def _ask(self, request: Any) -> Any:
+        assert self._process.stdin and self._process.stdout
+        self._process.send_signal(signal.SIGCONT)
+        try:
+            _send(self._process.stdin, request)
+            answer = pickle.load(self._process.stdout)
+        except (EOFError, BrokenPipeError):
+            raise EngineError("its process ended") from None
+        self._process.send_signal(signal.SIGSTOP)
+        if isinstance(answer, str):
+            raise EngineError(answer)
+        return answer
+
+
+def _send(pipe: IO[bytes], message: Any) -> None:
+    pickle.dump(message, pipe)
+    pipe.flush()
+
+
+def _as_arrays(result: Any) -> list[Any]:
+    results = result if isinstance(result, (tuple, list)) else [result]
+    return [item.numpy() if hasattr(item, "numpy") else item for item in results]
+
+
+def _serve(engine_name: str, answers: IO[bytes]) -> None:
+    engine = ENGINES[engine_name]
+    setup, example, stream = pickle.load(sys.stdin.buffer)
+    compile_model = engine.prepare(setup)
+    if engine.takes_tensors:
+        import torch
+
+        example, *stream = [
+            [torch.from_numpy(a) for a in request] for request in [example, *stream]
+        ]
+
+    start = time.perf_counter()
+    run = compile_model()
+    compile_seconds = time.perf_counter() - start
+    run(*example)
+    start = time.perf_counter()
+    results = [run(*request) for request in stream]
+    first_pass = (time.perf_counter() - start) / len(stream)
+    _send(answers, (compile_seconds, first_pass, [_as_arrays(result) for result in results]))
+    del results
+
+    while sys.stdin.buffer.peek(1):
+        pickle.load(sys.stdin.buffer)
+        start, requests = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - start) < LEAST_ROUND_SECONDS:
+            for request in stream:
+                run(*request)
+            requests += len(stream)
+        _send(answers, elapsed / requests)
+
+
+if __name__ == "__main__":
+    # Whatever an engine prints must not get into the answers.
+    with os.fdopen(os.dup(1), "wb") as pipe:
+        os.dup2(2, 1)
+        try:
+            _serve(sys.argv[1], pipe)
+        except Exception as error:
+            _send(pipe, f"{type(error).__name__}: {error}")
