@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <future>
 #include <system_error>
 
 #include "base/error.h"
@@ -29,6 +30,18 @@ class Descriptor {
 
 std::string system_reason() { return std::generic_category().message(errno); }
 
+/// Returns what went wrong, if anything.
+std::string read_all(int file, std::span<std::byte> into, size_t offset) {
+  for (size_t done = 0; done < into.size();) {
+    const ssize_t count =
+        pread(file, into.data() + done, into.size() - done, static_cast<off_t>(offset + done));
+    if (count == 0) return "it became shorter while it was being read";
+    if (count < 0 && errno != EINTR) return system_reason();
+    if (count > 0) done += count;
+  }
+  return "";
+}
+
 bool write_all(int file, const std::vector<std::span<const std::byte>>& parts) {
   for (std::span<const std::byte> part : parts) {
     while (!part.empty()) {
@@ -49,13 +62,20 @@ Bytes read_file(const std::filesystem::path& path) {
     throw Error("cannot read {}: {}", path.string(), system_reason());
   }
   if (!S_ISREG(status.st_mode)) throw Error("cannot read {}: not a regular file", path.string());
-  Bytes content = Bytes::allocate(status.st_size);
-  for (size_t done = 0; done < content.size();) {
-    const ssize_t count = read(file.get(), content.data() + done, content.size() - done);
-    if (count == 0) return content.slice(0, done);
-    if (count < 0 && errno != EINTR)
-      throw Error("cannot read {}: {}", path.string(), system_reason());
-    if (count > 0) done += count;
+  const Bytes content = Bytes::allocate(status.st_size);
+  // Most of the time goes to touching new pages, which several threads do faster.
+  constexpr size_t kLeastPart = size_t{16} << 20, kMostParts = 4;
+  const size_t part = std::max(kLeastPart, (content.size() / kMostParts) + 1);
+  std::vector<std::future<std::string>> readers;
+  for (size_t start = 0; start < content.size(); start += part) {
+    const Bytes range = content.slice(start, std::min(part, content.size() - start));
+    readers.push_back(
+        std::async(start == 0 ? std::launch::deferred : std::launch::async | std::launch::deferred,
+                   read_all, file.get(), range.span(), start));
+  }
+  for (std::future<std::string>& reader : readers) {
+    const std::string problem = reader.get();
+    if (!problem.empty()) throw Error("cannot read {}: {}", path.string(), problem);
   }
   return content;
 }

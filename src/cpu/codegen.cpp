@@ -9,20 +9,33 @@ Program generate(const std::vector<Step>& steps, const Target& target) {
   using enum kernel::Parameter;
   kernel::Unit unit(target.triple, target.cpu);
   Tiles tiles(unit, target);
-  Program program{{}, std::vector<Launch>(steps.size())};
+  Program program{{}, std::vector<std::vector<Launch>>(steps.size())};
   std::vector<kernel::Function> functions;
   for (size_t i = 0; i < steps.size(); ++i) {
     if (!steps[i].kernel) continue;
-    functions.push_back(unit.define({Address, Integer, Integer, Address}, [&](Builder& builder) {
-      Frame frame(builder, *steps[i].kernel, target, tiles);
-      std::visit([&](const auto& form) { emit(frame, form); }, frame.kernel.form);
-      program.launches[i] = std::move(frame.launch);
-    }));
+    const Kernel& kernel = *steps[i].kernel;
+    const auto define = [&](Size when, const std::function<void(Frame&)>& body) {
+      if (when == 0) return;
+      functions.push_back(unit.define({Address, Integer, Integer, Address}, [&](Builder& builder) {
+        Frame frame(builder, kernel, target, tiles);
+        body(frame);
+        frame.launch.tasks = select(when, frame.launch.tasks, 0);
+        program.launches[i].push_back(std::move(frame.launch));
+      }));
+    };
+    const auto* product = std::get_if<Product>(&kernel.form);
+    const Size by_winograd =
+        product != nullptr && product->winograd_panels ? winograd_repays(kernel) : 0;
+    define(by_winograd, [&](Frame& frame) { emit_winograd(frame, *product); });
+    define(negate(by_winograd), [&](Frame& frame) {
+      std::visit([&](const auto& form) { emit(frame, form); }, kernel.form);
+    });
   }
   const kernel::Code code = unit.compile(functions);
   program.code = code.image;
-  for (size_t i = 0, next = 0; i < steps.size(); ++i) {
-    if (steps[i].kernel) program.launches[i].entry = code.entries[next++];
+  auto entry = code.entries.begin();
+  for (std::vector<Launch>& launches : program.launches) {
+    for (Launch& launch : launches) launch.entry = *entry++;
   }
   return program;
 }

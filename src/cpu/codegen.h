@@ -25,12 +25,14 @@ struct Launch {
   /// Roughly the cycles that all tasks take together.
   Size work;
   Size scratch_bytes{};  // for each thread
+  /// Names the algorithm, if it is not the plain one.
+  std::string_view method{};
 };
 
 struct Program {
   Bytes code;
-  /// One for each step; empty for a step with no kernel.
-  std::vector<Launch> launches;
+  /// For each step. Where a kernel has several, the sizes give tasks to just one of them.
+  std::vector<std::vector<Launch>> launches;
 };
 
 Program generate(const std::vector<Step>& steps, const Target& target);

@@ -10,4 +10,8 @@ void emit(Frame& frame, const Product& form);
 void emit(Frame& frame, const Depthwise& form);
 void emit(Frame& frame, const Attention& form);
 
+/// For a Product that has Winograd panels: the other loop nest, and the sizes at which to use it.
+void emit_winograd(Frame& frame, const Product& form);
+Size winograd_repays(const Kernel& kernel);
+
 }  // namespace supple::cpu

@@ -10,13 +10,13 @@ namespace {
 
 using format::Opcode;
 
-std::string describe(const Kernel& kernel) {
+std::string describe(const Kernel& kernel, std::string_view method) {
   std::vector<std::string_view> operations;
   for (const Value value : kernel.fused) operations.push_back(info(value->op).name);
   if (operations.empty()) operations.emplace_back("copy");
   const auto& location = (kernel.anchor ? kernel.anchor : kernel.result)->location;
-  const std::string input =
-      kernel.anchor ? " of " + to_string(kernel.anchor.operand(1).shape()) : "";
+  std::string input = kernel.anchor ? " of " + to_string(kernel.anchor.operand(1).shape()) : "";
+  if (!method.empty()) input += fmt::format(" by {}", method);
   return fmt::format("{} = {}{}{}", type_text(kernel.result.dtype(), kernel.result.shape()),
                      fmt::join(operations, ", "), input,
                      location && !location->empty() ? ", from " + *location : "");
@@ -40,7 +40,11 @@ class PlanWriter {
     bind_inputs();
     for (size_t i = 0; i < steps.size(); ++i) {
       if (steps[i].kernel) {
-        launch(*steps[i].kernel, steps[i].output, program.launches[i]);
+        const Kernel& kernel = *steps[i].kernel;
+        const int32_t destination = steps[i].output >= 0
+                                        ? allocate_output(steps[i].output, kernel.result)
+                                        : address(kernel.result);
+        for (const cpu::Launch& each : program.launches[i]) launch(kernel, destination, each);
       } else {
         const Value read = steps[i].read_size;
         bind(read->attributes[attribute::kDeclared][0],
@@ -191,11 +195,9 @@ class PlanWriter {
   int64_t blob(const Data& data) {
     const auto [entry, is_new] = blob_numbers_.try_emplace(&data, blobs_.size());
     const Bytes& bytes = data.bytes();
-    const bool aligned = reinterpret_cast<uintptr_t>(bytes.data()) % sizeof(int64_t) == 0;
     if (is_new)
-      blobs_.push_back(data.borrowed() && !(may_borrow_ && aligned)
-                           ? Bytes::copy_of(bytes.data(), bytes.size())
-                           : bytes);
+      blobs_.push_back(data.borrowed() && !may_borrow_ ? Bytes::copy_of(bytes.data(), bytes.size())
+                                                       : bytes);
     return entry->second;
   }
 
@@ -212,9 +214,7 @@ class PlanWriter {
     return destination;
   }
 
-  void launch(const Kernel& kernel, int output, const cpu::Launch& launch) {
-    const int32_t destination =
-        output >= 0 ? allocate_output(output, kernel.result) : address(kernel.result);
+  void launch(const Kernel& kernel, int32_t destination, const cpu::Launch& launch) {
     auto entry = std::make_unique<format::LaunchT>();
     entry->entry = launch.entry;
     for (const cpu::Argument& argument : launch.arguments) {
@@ -231,7 +231,7 @@ class PlanWriter {
     entry->tasks = size(launch.tasks);
     entry->work = size(launch.work);
     entry->scratch_bytes = size(launch.scratch_bytes);
-    entry->description = describe(kernel);
+    entry->description = describe(kernel, launch.method);
     plan_.instructions.emplace_back(Opcode::Launch, 0, 0,
                                     static_cast<int32_t>(plan_.launches.size()), 0, 0);
     plan_.launches.push_back(std::move(entry));

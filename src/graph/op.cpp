@@ -307,6 +307,15 @@ void packed_conv(Node& node, Conditions& c) {
   c.require(both(eq(panels.size(2) * groups, product(node.attributes[kWindow]) * x.size(-1)),
                  eq(panels.size(1), ceil_div(floor_div(channels, groups), panels.size(3)))),
             "the panels must cover the weights");
+  if (node.operands.size() > 2) {
+    constexpr int kPlanes = 36;
+    const Sizes ones = {1, 1};
+    expect(node.operands.size() == 3 && groups == 1 && node.attributes[kWindow] == Sizes{3, 3} &&
+               node.attributes[kStrides] == ones && node.attributes[kDilations] == ones,
+           node, "a plain 3 x 3 window to have Winograd panels");
+    require_shape(c, node, node.operands[2].shape(),
+                  {panels.size(1), kPlanes, x.size(-1), panels.size(3)});
+  }
   convolve(node, c, node.attributes[kWindow], channels);
 }
 
@@ -381,7 +390,7 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
   {Op::Conv,      "conv",       2, kContraction, conv, {"before", "after", "strides", "dilations"}},
   {Op::Attention, "attention", -4, kContraction, attention, {"nan_rows"}},
   {Op::PackedMatMul, "packed_matmul", 2, kContraction, packed_matmul, {"columns"}},
-  {Op::PackedConv,   "packed_conv",   2, kContraction, packed_conv,
+  {Op::PackedConv,   "packed_conv",  -2, kContraction, packed_conv,
    {"before", "after", "strides", "dilations", "window", "channels"}},
 }};
 // clang-format on

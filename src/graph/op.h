@@ -64,7 +64,7 @@ enum class Op : uint8_t {
   Attention,  // (q, k, v, scale, bias?) on [batch, position, head, feature]; bias is [b, h, q, k]
   // Contractions on weights that layout has cut into panels, [batch..., panel, k, lanes].
   PackedMatMul,
-  PackedConv,
+  PackedConv,  // may have the weights in Winograd's form too, as a third operand
 };
 inline constexpr int kOpCount = static_cast<int>(Op::PackedConv) + 1;
 

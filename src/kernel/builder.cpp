@@ -292,7 +292,7 @@ Reg Builder::load(Pointer from, Lanes lanes, bool fixed) {
   State& s = *state_;
   const DType stored = State::stored(from.dtype);
   llvm::Type* type = s.type(stored, lanes.count);
-  const llvm::Align alignment(byte_width(stored));
+  const llvm::Align alignment(1);
   llvm::Instruction* loaded = nullptr;
   if (lanes.mask && lanes.count > 1) {
     loaded = s.ir.CreateMaskedLoad(type, from.value, alignment, lanes.mask.value,
@@ -309,9 +309,8 @@ Reg Builder::gather(Pointer base, Reg offsets, Reg mask) {
   State& s = *state_;
   const DType stored = State::stored(base.dtype);
   llvm::Type* type = s.type(stored, offsets.lanes);
-  llvm::Value* loaded =
-      s.ir.CreateMaskedGather(type, (base + offsets).value, llvm::Align(byte_width(stored)),
-                              mask.value, llvm::Constant::getNullValue(type));
+  llvm::Value* loaded = s.ir.CreateMaskedGather(type, (base + offsets).value, llvm::Align(1),
+                                                mask.value, llvm::Constant::getNullValue(type));
   return s.from_memory({this, loaded, stored, offsets.lanes}, base.dtype);
 }
 

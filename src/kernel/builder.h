@@ -102,6 +102,7 @@ class Builder {
   Pointer stack(DType dtype, int64_t count);
   /// At least `count` read-only zeros.
   Pointer zeros(int64_t count);
+  /// Reads need no alignment.
   /// Masked lanes read as zero. A `fixed` location does not change while the function runs.
   Reg load(Pointer from, Lanes lanes = {}, bool fixed = false);
   Reg gather(Pointer base, Reg offsets, Reg mask);

@@ -174,8 +174,7 @@ class Variant::Call {
   }
 
   const void* dense(const TensorView& view) {
-    if (view.is_contiguous() && as_register(view.data) % byte_width(view.dtype) == 0)
-      return view.data;
+    if (view.is_contiguous()) return view.data;
     return copies_.emplace_back(pack(view)).data();
   }
 

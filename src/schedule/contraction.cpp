@@ -114,7 +114,8 @@ Product convolution(Kernel& kernel) {
           panels.size(-3),
           panels.size(-1).value(),
           floor_div(conv.shape.back(), groups),
-          true};
+          true,
+          conv.operands.size() > 2 ? stored_whole(kernel, conv.operands[2]) : Value()};
 }
 
 Depthwise depthwise(Kernel& kernel) {

@@ -38,6 +38,8 @@ struct Product {
   int64_t panel_width;
   Size columns;
   bool grouped;
+  /// The weights again, as [panel, 36, k, lanes], if the convolution suits `winograd.h`.
+  Value winograd_panels{};
 };
 
 /// A convolution of each channel by itself. The loops are the result's axes.

@@ -4,6 +4,7 @@
 
 #include "graph/rewrite.h"
 #include "ops/shape.h"
+#include "schedule/winograd.h"
 
 namespace supple {
 namespace {
@@ -133,8 +134,13 @@ Value pack_conv(Graph& graph, Node conv, Value x, Value weights, const Target& t
   const Sizes window(weights.shape().begin(), weights.shape().end() - 2);
   const Value grouped =
       build::reshape(weights, {product(window) * depth, groups, floor_div(channels, groups)});
+  const bool has_winograd_form = winograd::suits(conv);
   conv.op = Op::PackedConv;
   conv.operands = {x, cut_into_panels(ops::swap_axes(grouped, 0, 1), target)};
+  if (has_winograd_form) {
+    conv.operands.push_back(
+        ops::swap_axes(cut_into_panels(winograd::transform_weights(weights), target), 0, 1));
+  }
   conv.attributes.push_back(window);
   conv.attributes.push_back({channels});
   return graph.add(conv);

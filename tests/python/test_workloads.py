@@ -1,0 +1,59 @@
+"""The benchmark's models, whole, from each source."""
+
+import functools
+
+import pytest
+import torch
+from exports import onnx_file
+from workloads import WORKLOADS
+
+import supple
+
+NAMES = [
+    "tiny_mlp",
+    "resnet18",
+    "mobilenet_v3",
+    "minilm_batches",
+    pytest.param("resnet50", marks=pytest.mark.full),
+    pytest.param("bert_base_queries", marks=pytest.mark.full),
+]
+
+
+@functools.lru_cache(maxsize=1)
+def prepared(name):
+    workload = WORKLOADS[name]()
+    stream = workload.stream(seed=5)
+    return workload, stream, [(workload.model(*request),) for request in stream]
+
+
+def edge_requests(example):
+    """Batch 1, batch 0 and, for text, length 1."""
+    yield tuple(t[:1] for t in example)
+    yield tuple(t[:0] for t in example)
+    if not example[0].is_floating_point():
+        yield tuple(t[:, :1] for t in example)
+        yield tuple(t[:1, :1] for t in example)
+
+
+@pytest.mark.parametrize("source", ["pytorch", "onnx"])
+@pytest.mark.parametrize("name", NAMES)
+def test_one_compilation_serves_every_shape(name, source, tmp_path):
+    workload, stream, want = prepared(name)
+    arguments = (
+        (workload.model, workload.example) if source == "pytorch" else (onnx_file(name, workload),)
+    )
+    before = supple.stats().compilations
+    module = supple.compile(*arguments)
+    assert workload.agrees([(module(*request),) for request in stream], want)
+
+    module.save(tmp_path / "model.supple")
+    loaded = supple.load(tmp_path / "model.supple")
+    assert torch.equal(loaded(*stream[0]), module(*stream[0]))
+    for request in edge_requests(workload.example):
+        try:
+            expected = workload.model(*request)
+        except RuntimeError:
+            assert len(request[0]) == 0, "eager PyTorch refuses only an empty batch"
+            continue
+        torch.testing.assert_close(loaded(*request), expected, rtol=1e-4, atol=1e-4)
+    assert supple.stats().compilations == before + 1
