@@ -19,7 +19,7 @@ def compile(
     *,
     dynamic_shapes: Any = None,
     threads: int | None = None,
-    target: str = "cpu",
+    target: str | None = None,
 ) -> Module:
     """Compiles a model into native code that runs every input shape.
 
@@ -31,13 +31,14 @@ def compile(
         dynamic_shapes: Which dimensions vary, in the form that `torch.export` takes. By default,
             every one that can.
         threads: The most threads that a call uses. By default, one for each core.
-        target: "cpu" for the best that this machine runs, or "avx512", "avx2" or "neon".
+        target: "cpu" for the best that this machine runs, "avx512", "avx2", "neon" or "cuda". By
+            default "cuda" if the example is on a GPU, and otherwise "cpu".
 
     Raises:
         CompileError: The model, or its file, is refused.
     """
     source = _source_of(model, dynamic_shapes)
-    module = Module(_core.Module(threads, target, None), source)
+    module = Module(_core.Module(threads, target or "", None), source)
     if source.own_example is not None:
         module._compile_variant(*source.own_example)
     elif isinstance(example_inputs, Mapping):

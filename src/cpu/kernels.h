@@ -9,6 +9,9 @@ void emit(Frame& frame, const Map& form);
 void emit(Frame& frame, const Product& form);
 void emit(Frame& frame, const Depthwise& form);
 void emit(Frame& frame, const Attention& form);
+inline void emit(Frame& /*frame*/, const LibraryCall& /*form*/) {
+  throw InternalError("a contraction was not packed");
+}
 
 /// For a Product that has Winograd panels: the other loop nest, and the sizes at which to use it.
 void emit_winograd(Frame& frame, const Product& form);

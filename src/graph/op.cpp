@@ -286,15 +286,25 @@ void convolve(Node& node, Conditions& c, const Sizes& window, Size channels) {
   node.shape.back() = channels;
 }
 
-void conv(Node& node, Conditions& c) {
+/// The window starts at axis `first` of the weights, and the input channels follow it.
+void convolve_unpacked(Node& node, Conditions& c, int first) {
   const Value x = node.operands[0], w = node.operands[1];
   expect(x.rank() >= 3 && w.rank() == x.rank(), node,
          "an input and weights of one rank, 3 or more");
+  const int last = first + x.rank() - 2;
+  const Size depth = w.size(last), channels = w.size(first == 0 ? -1 : 0);
   expect(w.count().is_constant() && w.count() != 0 && x.size(-1).is_constant() && x.size(-1) != 0 &&
-             mod(x.size(-1), w.size(-2)) == 0 &&
-             mod(w.size(-1), floor_div(x.size(-1), w.size(-2))) == 0,
+             mod(x.size(-1), depth) == 0 && mod(channels, floor_div(x.size(-1), depth)) == 0,
          node, "fixed weights, and channels that divide into groups");
-  convolve(node, c, Sizes(w.shape().begin(), w.shape().end() - 2), w.size(-1));
+  convolve(node, c, part_of(w.shape(), first, last), channels);
+}
+
+void conv(Node& node, Conditions& c) { convolve_unpacked(node, c, 0); }
+
+void library_conv(Node& node, Conditions& c) {
+  expect(node.attributes[kBefore] == node.attributes[kAfter], node,
+         "the same padding at both ends");
+  convolve_unpacked(node, c, 1);
 }
 
 void packed_conv(Node& node, Conditions& c) {
@@ -392,6 +402,8 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
   {Op::PackedMatMul, "packed_matmul", 2, kContraction, packed_matmul, {"columns"}},
   {Op::PackedConv,   "packed_conv",  -2, kContraction, packed_conv,
    {"before", "after", "strides", "dilations", "window", "channels"}},
+  {Op::LibraryConv,  "library_conv",   2, kContraction, library_conv,
+   {"before", "after", "strides", "dilations"}},
 }};
 // clang-format on
 

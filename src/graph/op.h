@@ -65,8 +65,10 @@ enum class Op : uint8_t {
   // Contractions on weights that layout has cut into panels, [batch..., panel, k, lanes].
   PackedMatMul,
   PackedConv,  // may have the weights in Winograd's form too, as a third operand
+  // A convolution as vendors' libraries take it: weights [o, window..., c / groups], even padding.
+  LibraryConv,
 };
-inline constexpr int kOpCount = static_cast<int>(Op::PackedConv) + 1;
+inline constexpr int kOpCount = static_cast<int>(Op::LibraryConv) + 1;
 
 enum Trait : uint8_t {
   kElementwise = 1,

@@ -57,6 +57,17 @@ Value matmul(Value a, Value b) {
   return build::reshape(result, shape);
 }
 
+Value attention_in_steps(Value q, Value k, Value v, Value scale, Value bias, NanRows nan_rows) {
+  Value scores = matmul(q, swap_axes(k, -1, -2)) * scale;
+  if (bias) scores = scores + bias;
+  const int last = scores.rank() - 1;
+  const Value weights = softmax(scores, last);
+  if (nan_rows == NanRows::Keep) return matmul(weights, v);
+  const Value all_masked = equal(reduce(scores, Op::Max, {{last}, true}), like(q, kMinusInfinity));
+  return matmul(
+      where(nan_rows == NanRows::Zero ? is_nan(weights) : all_masked, like(q, 0), weights), v);
+}
+
 Value attention_over_batches(Value q, Value k, Value v, Value scale, Value bias, NanRows nan_rows) {
   const auto four_axes = [](Value x) {
     while (x.rank() < 4) x = unsqueeze(x, 0);
@@ -103,15 +114,8 @@ Value attention(Value q, Value k, Value v, const AttentionOptions& options) {
       options.scale
           ? build::convert(options.scale, wide)
           : scalar(graph, wide, Real::of(q.size(-1)).combine(SizeOp::RealPow, Real(-0.5)));
-  if (wide == DType::F32) {
-    return build::convert(attention_over_batches(q, k, v, scale, bias, NanRows::ZeroIfAllMasked),
-                          dtype);
-  }
-  Value scores = matmul(q, swap_axes(k, -1, -2)) * scale;
-  if (bias) scores = scores + bias;
-  const int last = scores.rank() - 1;
-  const Value all_masked = equal(reduce(scores, Op::Max, {{last}, true}), like(q, kMinusInfinity));
-  return matmul(where(all_masked, like(q, 0), softmax(scores, last)), v);
+  const auto method = wide == DType::F32 ? attention_over_batches : attention_in_steps;
+  return build::convert(method(q, k, v, scale, bias, NanRows::ZeroIfAllMasked), dtype);
 }
 
 }  // namespace supple::ops

@@ -17,6 +17,9 @@ struct AttentionOptions {
 /// masked gives zeros, as in PyTorch.
 Value attention(Value q, Value k, Value v, const AttentionOptions& options);
 
+/// The same from products and a softmax, for types and sizes that have no tiled kernel.
+Value attention_in_steps(Value q, Value k, Value v, Value scale, Value bias, NanRows nan_rows);
+
 /// The Attention primitive on [..., position, feature] operands with equal leading axes.
 Value attention_over_batches(Value q, Value k, Value v, Value scale, Value bias, NanRows nan_rows);
 

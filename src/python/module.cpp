@@ -33,7 +33,8 @@ class NativeModule {
 
   const runtime::Module& module() const { return *module_; }
 
-  void add(const Graph& graph, const std::string& convention) {
+  void add(const Graph& graph, const std::string& convention, const std::string& default_target) {
+    if (options_.target.empty()) options_.target = default_target;
     const nb::gil_scoped_release unlocked;
     Compiled compiled = compile(graph, options_);
     compiled.plan.convention = convention;
@@ -109,7 +110,7 @@ void add_onnx(NativeModule& self, const std::optional<std::filesystem::path>& pa
   } catch (const Error& error) {
     throw CompileError(error.what());
   }
-  self.add(*onnx::import_model(bytes, {path, trust_dimension_names}), "");
+  self.add(*onnx::import_model(bytes, {path, trust_dimension_names}), "", "cpu");
 }
 
 const format::VariantT& plan_of(const NativeModule& self, size_t variant) {
@@ -134,8 +135,9 @@ void bind_module(nb::module_& scope) {
       .def(nb::init<std::optional<int>, std::string, const std::optional<std::filesystem::path>&>(),
            nb::arg("threads").none(), nb::arg("target"), nb::arg("path").none())
       .def("add_recording",
-           [](NativeModule& self, const Recorder& recorder, const std::string& convention) {
-             self.add(recorder.graph(), convention);
+           [](NativeModule& self, const Recorder& recorder, const std::string& convention,
+              const std::string& default_target) {
+             self.add(recorder.graph(), convention, default_target);
            })
       .def("add_onnx", add_onnx, nb::arg("path").none(), nb::arg("content"),
            nb::arg("trust_dimension_names"))

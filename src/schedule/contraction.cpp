@@ -147,6 +147,12 @@ Attention attention(Kernel& kernel) {
           static_cast<NanRows>(kernel.anchor->integer(kNanRows))};
 }
 
+LibraryCall library_call(Kernel& kernel) {
+  loop_over_axes(kernel);
+  return {stored_whole(kernel, kernel.anchor.operand(0)),
+          stored_whole(kernel, kernel.anchor.operand(1))};
+}
+
 }  // namespace
 
 void describe_contraction(Kernel& kernel) {
@@ -155,7 +161,7 @@ void describe_contraction(Kernel& kernel) {
     case Op::PackedConv: kernel.form = convolution(kernel); break;
     case Op::Conv: kernel.form = depthwise(kernel); break;
     case Op::Attention: kernel.form = attention(kernel); break;
-    default: throw InternalError("a matrix product was not packed");
+    default: kernel.form = library_call(kernel);
   }
 }
 

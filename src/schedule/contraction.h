@@ -8,6 +8,11 @@ namespace supple {
 /// memory are added to `kernel.reads`.
 void describe_contraction(Kernel& kernel);
 
+/// Whether elementwise work can be done on the sums of this contraction before they are stored.
+inline bool takes_epilogue(Value anchor) {
+  return anchor.is(Op::PackedMatMul) || anchor.is(Op::PackedConv) || anchor.is(Op::Conv);
+}
+
 /// Where Attention reads its bias.
 Index bias_index(const Kernel& kernel);
 

@@ -90,7 +90,7 @@ class Fuser {
       if (value != anchor && (!has(value->op, kElementwise) || in_epilogue_[value])) break;
       members.push_back(value);
       if (pending.empty()) complete = members.size();
-      if (fusion_.stored[value] || value.is(Op::Attention) ||
+      if (fusion_.stored[value] || !takes_epilogue(anchor) ||
           std::ranges::count(users_[value], Value()) > 0)
         break;
       for (const Value user : users_[value]) pending.emplace(user->id, user);

@@ -58,6 +58,11 @@ struct Attention {
   NanRows nan_rows;
 };
 
+/// A contraction that was not packed, and so goes to a library. Its operands are stored whole.
+struct LibraryCall {
+  Value left, right;
+};
+
 /// A fused group of nodes: for all `loops`, element `offset` of `result` is `term`.
 struct Kernel {
   Value result;
@@ -66,7 +71,7 @@ struct Kernel {
   Sizes loops;
   Index index;  // of the result's element
   Size offset;
-  std::variant<Map, Product, Depthwise, Attention> form;
+  std::variant<Map, Product, Depthwise, Attention, LibraryCall> form;
   const Term* term = nullptr;
   Terms terms;
   IndexNames names;

@@ -110,26 +110,10 @@ Value cut_into_panels(Value matrix, const Target& target) {
   return ops::swap_axes(build::reshape(padded, shape), -2, -3);
 }
 
-/// Moves a convolution's padding into its input, keeping that input's layout.
-Value pad_input(Value x, Node& conv) {
-  Sizes before = ops::with_axis(conv.attributes[kBefore], 0, 0),
-        after = ops::with_axis(conv.attributes[kAfter], 0, 0);
-  before.emplace_back(0);
-  after.emplace_back(0);
-  conv.attributes[kBefore] = conv.attributes[kAfter] = Sizes(x.rank() - 2);
-  const Axes order =
-      x.is(Op::Transpose) ? x->axes(kPermutation) : build::identity_permutation(x.rank());
-  const Axes back = inverse(order);
-  const Value padded = build::pad(build::transpose(x, back), ops::like(x, 0),
-                                  permuted(before, back), permuted(after, back));
-  return build::transpose(padded, order);
-}
-
 Value pack_conv(Graph& graph, Node conv, Value x, Value weights, const Target& target) {
   const Size depth = weights.size(-2), channels = weights.size(-1),
              groups = floor_div(x.size(-1), depth);
-  if (depth == 1 && groups == channels && channels != 1)
-    return {};  // Depthwise has its own kernel.
+  if (is_depthwise(x, weights)) return {};
   if (depth.value() < kFewChannels) x = pad_input(x, conv);
   const Sizes window(weights.shape().begin(), weights.shape().end() - 2);
   const Value grouped =
@@ -147,6 +131,24 @@ Value pack_conv(Graph& graph, Node conv, Value x, Value weights, const Target& t
 }
 
 }  // namespace
+
+bool is_depthwise(Value x, Value weights) {
+  return weights.size(-2) == 1 && weights.size(-1) == x.size(-1) && x.size(-1) != 1;
+}
+
+Value pad_input(Value x, Node& conv) {
+  Sizes before = ops::with_axis(conv.attributes[kBefore], 0, 0),
+        after = ops::with_axis(conv.attributes[kAfter], 0, 0);
+  before.emplace_back(0);
+  after.emplace_back(0);
+  conv.attributes[kBefore] = conv.attributes[kAfter] = Sizes(x.rank() - 2);
+  const Axes order =
+      x.is(Op::Transpose) ? x->axes(kPermutation) : build::identity_permutation(x.rank());
+  const Axes back = inverse(order);
+  const Value padded = build::pad(build::transpose(x, back), ops::like(x, 0),
+                                  permuted(before, back), permuted(after, back));
+  return build::transpose(padded, order);
+}
 
 std::unique_ptr<Graph> sink_views(const Graph& graph) { return rewrite(graph, ViewSinker()); }
 

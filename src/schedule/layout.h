@@ -15,6 +15,12 @@ std::unique_ptr<Graph> sink_views(const Graph& graph);
 /// packed by constant folding, and other operands by an ordinary kernel.
 std::unique_ptr<Graph> pack_weights(const Graph& graph, const Target& target);
 
+/// Whether a Conv treats each channel by itself. Such a one has its own kernel, and is not packed.
+bool is_depthwise(Value x, Value weights);
+
+/// Moves a convolution's padding into its input, keeping that input's layout.
+Value pad_input(Value x, Node& conv);
+
 /// With fewer channels than this, a convolution reads its input element by element.
 inline constexpr int64_t kFewChannels = 8;
 

@@ -127,7 +127,7 @@ def _varies(size: Any) -> bool:
 
 def _example(declared: Any) -> Any:
     if isinstance(declared, torch.Tensor):
-        return torch.empty((), dtype=declared.dtype).expand(
+        return torch.empty((), dtype=declared.dtype, device=declared.device).expand(
             [_example(size) for size in declared.shape]
         )
     return int(declared.node.hint) if isinstance(declared, torch.SymInt) else declared

@@ -20,7 +20,7 @@ class Placeholder(torch.Tensor):
 
     @staticmethod
     def __new__(
-        cls: type[Placeholder], recorder: _core.Recorder, handle: _core.Tensor
+        cls: type[Placeholder], recorder: _core.Recorder, handle: _core.Tensor, device: torch.device
     ) -> Placeholder:
         self = torch.Tensor._make_wrapper_subclass(
             cls,
@@ -29,7 +29,7 @@ class Placeholder(torch.Tensor):
             storage_offset=0,
             storage_size=0,
             dtype=getattr(torch, handle.dtype),
-            device=torch.device("cpu"),
+            device=device,
         )
         self.recorder, self.handle = recorder, handle
         return self

@@ -29,7 +29,11 @@ _lock = threading.RLock()
 class Recording:
     """Turns PyTorch's calls into calls of the C++ recorder."""
 
-    def __init__(self, held: HeldTensors, forced_branches: dict[str, bool]) -> None:
+    def __init__(
+        self, held: HeldTensors, forced_branches: dict[str, bool], device: torch.device
+    ) -> None:
+        self.device = device
+        """A module runs on one device, so every placeholder claims to be there."""
         self.recorder = _core.Recorder(forced_branches)
         self.held = held
         self.unsupported: dict[str, str] = {}
@@ -67,7 +71,7 @@ class Recording:
             return value.node.number
         if isinstance(value, (list, tuple)):
             return [self.to_core(item) for item in value]
-        if isinstance(value, torch.device) and value.type != "cpu":
+        if isinstance(value, torch.device) and value.type not in ("cpu", self.device.type):
             raise CompileError(f"{user_line()}: the device {value} is not supported")
         if isinstance(value, (torch.dtype, torch.device, torch.layout, torch.memory_format)):
             return str(value).removeprefix("torch.")
@@ -75,7 +79,7 @@ class Recording:
 
     def from_core(self, value: Any) -> Any:
         if isinstance(value, _core.Tensor):
-            return Placeholder(self.recorder, value)
+            return Placeholder(self.recorder, value, self.device)
         if isinstance(value, list):
             return [self.from_core(item) for item in value]
         return symbols.wrap(self.recorder, value)

@@ -21,7 +21,7 @@ class HeldTensors:
     def take(self, tensor: torch.Tensor) -> _core.Held:
         if id(tensor) not in self.tensors:
             try:
-                self.tensors[id(tensor)] = tensor, _core.Held(tensor)
+                self.tensors[id(tensor)] = tensor, _on_host(tensor)
             except InputError:
                 raise CompileError(
                     f"the model holds a {tensor.dtype} tensor of shape {list(tensor.shape)} and "
@@ -47,7 +47,7 @@ class Snapshot:
     def check(self) -> None:
         alive = ((reference(), digest) for reference, digest in self._digests)
         if self._identity not in (None, self._current_identity()) or any(
-            tensor is not None and _core.Held(tensor).digest() != digest for tensor, digest in alive
+            tensor is not None and _on_host(tensor).digest() != digest for tensor, digest in alive
         ):
             raise CompileError("the model has changed since it was compiled; compile it again")
 
@@ -87,6 +87,11 @@ def attributes_restored(model: Any, held: HeldTensors) -> Iterator[None]:
         raise CompileError(
             f"the model reads and then replaces its '{state[0]}'; state that lasts from call to call is not supported"
         )
+
+
+def _on_host(tensor: torch.Tensor) -> _core.Held:
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        return _core.Held(tensor.cpu() if tensor.is_cuda else tensor)
 
 
 def _layers(model: Any) -> list[torch.nn.Module]:

@@ -42,15 +42,17 @@ class TorchSource:
             self.declarations = read_dynamic_shapes(self._dynamic_shapes, arguments)
 
         held = HeldTensors()
+        devices = (value.device for value in example.values() if isinstance(value, torch.Tensor))
+        device = next((each for each in devices if each.type == "cuda"), torch.device("cpu"))
 
         def record(forced_branches: dict[str, bool]) -> Trace:
-            recording = Recording(held, forced_branches)
+            recording = Recording(held, forced_branches, device)
             result = self._record(recording, specs, example, len(args))
             return Trace(recording.recorder, Convention(self.positional, specs, result).to_json())
 
         trace = record({})
         discharge_branches(trace, record)
-        native.add_recording(trace.recorder, trace.convention)
+        native.add_recording(trace.recorder, trace.convention, device.type)
         self._snapshot.remember(held)
 
     def _record(
