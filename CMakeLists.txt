@@ -52,7 +52,7 @@ add_library(supple_runtime STATIC ${runtime_sources} generated/module_generated.
 target_link_libraries(supple_runtime PUBLIC supple_options)
 
 supple_sources(compiler_sources src/size src/graph src/ops src/frontend src/passes src/schedule
-               src/kernel src/cpu src/driver src/recorder)
+               src/kernel src/codegen src/cpu src/cuda src/driver src/recorder)
 add_library(supple_compiler STATIC ${compiler_sources})
 target_link_libraries(supple_compiler PUBLIC supple_runtime PRIVATE supple::llvm)
 

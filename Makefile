@@ -17,21 +17,27 @@ export CCACHE_NOHASHDIR := true
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
 CLANG_VERSION := 22
 
-.PHONY: demo test test-full bench lint format build system clean
+.PHONY: demo test test-full test-cuda bench bench-cuda lint format build system clean
 
 demo: build
 	$(RUN) python examples/demo.py
 
 test: build
 	$(BUILD)/supple_tests --gtest_brief=1
-	$(RUN) python -m pytest -q -m "not full"
+	$(RUN) python -m pytest -q -m "not full and not gpu"
 
 test-full: build
 	$(BUILD)/supple_tests --gtest_brief=1
-	$(RUN) python -m pytest -q
+	$(RUN) python -m pytest -q -m "not gpu"
+
+test-cuda: build
+	$(RUN) python -m pytest -q -m gpu
 
 bench: build
 	$(RUN) python bench/run.py --seed $(SEED) $(if $(INDUCTOR),--inductor) $(WORKLOADS)
+
+bench-cuda: build
+	$(RUN) python bench/run.py --device cuda --seed $(SEED) $(if $(INDUCTOR),--inductor) $(WORKLOADS)
 
 lint: build
 	scripts/install-system-packages clang-format-$(CLANG_VERSION) clang-tidy-$(CLANG_VERSION)

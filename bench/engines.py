@@ -13,6 +13,7 @@ class Setup:
     workload: str
     onnx_file: Path
     threads: int
+    device: str
 
 
 @dataclass
@@ -29,7 +30,12 @@ def _torch_workload(setup: Setup) -> Any:
 
     torch.set_num_threads(setup.threads)
     torch.set_grad_enabled(False)
-    return WORKLOADS[setup.workload]()
+    # Every engine works in true float32.
+    torch.backends.cudnn.allow_tf32 = False
+    workload = WORKLOADS[setup.workload]()
+    workload.model.to(setup.device)
+    workload.example = tuple(tensor.to(setup.device) for tensor in workload.example)
+    return workload
 
 
 def _supple_from_torch(setup: Setup) -> Callable[[], Runner]:

@@ -38,7 +38,7 @@ def measure(name: str, engines: list[str], options: argparse.Namespace) -> dict[
     want = [_as_tuple(workload.model(*request)) for request in stream]
     example, *arrays = [[t.numpy() for t in request] for request in [workload.example, *stream]]
     results = {engine: Result() for engine in engines}
-    setup = Setup(name, Path(), options.threads)
+    setup = Setup(name, Path(), options.threads, options.device)
     on_onnx = [engine for engine in engines if not ENGINES[engine].takes_tensors]
     try:
         setup.onnx_file = onnx_file(name, workload) if on_onnx else Path()
@@ -116,6 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"by default all of: {', '.join(WORKLOADS)}")
     parser.add_argument("--seed", type=int, default=0, help="chooses the shapes of the requests")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--inductor", action="store_true", help="also time torch.compile's default")
@@ -130,6 +131,8 @@ def main() -> None:
     # This process only makes the expected results, and its idle threads must not spin.
     torch.set_num_threads(1)
     engines = [engine for engine in ENGINES if engine != "inductor" or options.inductor]
+    if options.device == "cuda":
+        engines = [engine for engine in engines if ENGINES[engine].takes_tensors]
     everything = {}
     for name in names:
         print(f"timing {name}", file=sys.stderr)
@@ -138,6 +141,7 @@ def main() -> None:
     report = {
         "seed": options.seed,
         "threads": options.threads,
+        "device": options.device,
         "workloads": {
             name: {
                 "speedup": speedups(results),

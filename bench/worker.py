@@ -8,7 +8,7 @@ import sys
 import time
 from typing import IO, Any
 
-from engines import ENGINES, Setup
+from engines import ENGINES, Runner, Setup
 
 # These keep glibc from returning memory between calls. Supple must do without them.
 PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
@@ -64,7 +64,20 @@ def _send(pipe: IO[bytes], message: Any) -> None:
 
 def _as_arrays(result: Any) -> list[Any]:
     results = result if isinstance(result, (tuple, list)) else [result]
-    return [item.numpy() if hasattr(item, "numpy") else item for item in results]
+    return [item.cpu().numpy() if hasattr(item, "numpy") else item for item in results]
+
+
+def _waiting_for_the_gpu(run: Runner) -> Runner:
+    import torch
+
+    wait = torch.cuda.current_stream().synchronize
+
+    def request(*inputs: Any) -> Any:
+        result = run(*inputs)
+        wait()
+        return result
+
+    return request
 
 
 def _serve(engine_name: str, answers: IO[bytes]) -> None:
@@ -75,12 +88,15 @@ def _serve(engine_name: str, answers: IO[bytes]) -> None:
         import torch
 
         example, *stream = [
-            [torch.from_numpy(a) for a in request] for request in [example, *stream]
+            [torch.from_numpy(a).to(setup.device) for a in request]
+            for request in [example, *stream]
         ]
 
     start = time.perf_counter()
     run = compile_model()
     compile_seconds = time.perf_counter() - start
+    if setup.device == "cuda":
+        run = _waiting_for_the_gpu(run)
     run(*example)
     start = time.perf_counter()
     results = [run(*request) for request in stream]

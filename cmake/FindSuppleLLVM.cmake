@@ -27,7 +27,7 @@ function(supple_ask_llvm variable)
 endfunction()
 
 supple_ask_llvm(llvm_headers --includedir)
-supple_ask_llvm(llvm_libraries --link-static --libfiles x86codegen aarch64codegen scalaropts)
+supple_ask_llvm(llvm_libraries --link-static --libfiles x86codegen aarch64codegen nvptxcodegen scalaropts)
 
 # Not `llvm-config --system-libs`, which names z3 and libxml2 although nothing here uses them.
 find_package(ZLIB REQUIRED)

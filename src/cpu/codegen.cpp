@@ -5,11 +5,11 @@
 
 namespace supple::cpu {
 
-Program generate(const std::vector<Step>& steps, const Target& target) {
+codegen::Program generate(const std::vector<Step>& steps, const Target& target) {
   using enum kernel::Parameter;
   kernel::Unit unit(target.triple, target.cpu);
   Tiles tiles(unit, target);
-  Program program{{}, std::vector<std::vector<Launch>>(steps.size())};
+  codegen::Program program{{}, std::vector<std::vector<codegen::Launch>>(steps.size())};
   std::vector<kernel::Function> functions;
   for (size_t i = 0; i < steps.size(); ++i) {
     if (!steps[i].kernel) continue;
@@ -33,10 +33,7 @@ Program generate(const std::vector<Step>& steps, const Target& target) {
   }
   const kernel::Code code = unit.compile(functions);
   program.code = code.image;
-  auto entry = code.entries.begin();
-  for (std::vector<Launch>& launches : program.launches) {
-    for (Launch& launch : launches) launch.entry = *entry++;
-  }
+  program.set_entries(code.entries);
   return program;
 }
 

@@ -63,9 +63,8 @@ class DepthwiseEmitter {
         return add_row(sums, input, weights, first_x, lanes);
       }
       const WindowAxis& axis = form_.window[i];
-      const Reg first = scope.size(axis.first), dilation = frame_.size(axis.dilation);
-      const Reg end = min(ceil_div(max(frame_.size(axis.extent) - first, 0), dilation), axis.taps);
-      b_.loop(ceil_div(max(-first, 0), dilation), end, 1, [&](Reg tap) {
+      const auto [first_tap, end_tap] = scope.taps_inside(axis);
+      b_.loop(first_tap, end_tap, 1, [&](Reg tap) {
         along(i + 1, input + tap * frame_.size(axis.dilation * axis.stride),
               tap_row * axis.taps + tap);
       });

@@ -7,17 +7,20 @@ enum Parameters : uint8_t { kArguments, kFirstTask, kEndTask, kScratch };
 
 }  // namespace
 
-Reg Frame::argument(const Argument& argument) {
-  const auto position = std::ranges::find(launch.arguments, argument) - launch.arguments.begin();
-  if (position == std::ssize(arguments_)) {
-    launch.arguments.push_back(argument);
-    arguments_.push_back(b.at_entry(
-        [&] { return b.load(b.pointer_parameter(kArguments, DType::I64) + position, {}, true); }));
-  }
-  return arguments_[position];
+Reg Frame::read_argument(int position) {
+  return b.load(b.pointer_parameter(kArguments, DType::I64) + position, {}, true);
 }
 
-Reg Frame::size(Size size) { return size.is_constant() ? b.integer(size.value()) : argument(size); }
+Reg Frame::library_call(Op /*op*/, HostFunction function, Reg x, Reg y) {
+  const Lanes lanes{std::max(x.lanes, y.lanes)};
+  const Pointer results = b.stack(DType::F64, lanes.count);
+  const Reg wide_x = b.convert(x, DType::F64), wide_y = b.convert(y, DType::F64);
+  b.loop(b.integer(lanes.count), [&](Reg i) {
+    const Reg first = b.lane(wide_x, i), second = b.lane(wide_y, i);
+    b.store(results + i, b.call_host(argument(function), first, second));
+  });
+  return b.convert(b.load(results, lanes), x.dtype);
+}
 
 Pointer Frame::scratch(DType dtype, Size count) {
   const Pointer start = b.pointer_parameter(kScratch, DType::U8) + size(launch.scratch_bytes);
@@ -28,8 +31,7 @@ Pointer Frame::scratch(DType dtype, Size count) {
 
 void Frame::for_each_task(const Sizes& grid, Size work,
                           const std::function<void(std::span<const Reg>)>& body) {
-  // A kernel with nothing to write does not run, so inside one no loop's extent is zero.
-  launch.tasks = select(eq(kernel.result.count(), 0), 0, product(grid));
+  set_tasks(product(grid));
   launch.work = work;
   // Dividing once and then counting like an odometer keeps divisions out of the loop.
   std::vector<Variable> digits;

@@ -1,32 +1,29 @@
 #pragma once
 
-#include "cpu/codegen.h"
+#include "codegen/analysis.h"
+#include "codegen/scope.h"
 #include "cpu/tile.h"
-#include "kernel/builder.h"
 
 namespace supple::cpu {
 
-using kernel::Builder;
-using kernel::Lanes;
-using kernel::Pointer;
-using kernel::Reg;
-using kernel::Variable;
+using codegen::Builder;
+using codegen::Lanes;
+using codegen::Pointer;
+using codegen::Reg;
+using codegen::Scope;
+using codegen::Variable;
 
-/// A kernel function being written: its arguments, its tasks and its scratch memory.
-class Frame {
+/// A CPU kernel, whose parameters are (arguments, first task, end task, scratch).
+class Frame : public codegen::Frame {
  public:
   Frame(Builder& builder, const Kernel& kernel, const Target& target, Tiles& tiles)
-      : b(builder), kernel(kernel), target(target), tiles(tiles) {}
+      : codegen::Frame(builder, kernel), target(target), tiles(tiles) {}
 
-  /// A size with no loop index in it.
-  Reg size(Size size);
-  Pointer buffer(Value stored) { return b.pointer(argument(stored), stored.dtype()); }
-  Pointer destination() { return b.pointer(argument(Destination()), kernel.result.dtype()); }
-  Reg library_function(HostFunction function) { return argument(function); }
   /// Memory of this thread's own, valid until the function returns.
   Pointer scratch(DType dtype, Size count);
 
   /// Makes one task of each point of a grid, and loops over this call's share, last axis fastest.
+  /// `work` is roughly the cycles that all tasks take.
   void for_each_task(const Sizes& grid, Size work,
                      const std::function<void(std::span<const Reg>)>& body);
 
@@ -39,16 +36,14 @@ class Frame {
   Lanes all_lanes() const { return {target.lanes}; }
   bool is_whole_vectors(Size extent) const { return mod(extent, target.lanes) == 0; }
 
-  Builder& b;
-  const Kernel& kernel;
+  Reg reduce(const Scope& scope, const Term& reduction) override;
+  Reg library_call(Op op, HostFunction function, Reg x, Reg y) override;
+
   const Target& target;
   Tiles& tiles;
-  Launch launch;
 
  private:
-  Reg argument(const Argument& argument);
-
-  std::vector<Reg> arguments_;
+  Reg read_argument(int position) override;
 };
 
 }  // namespace supple::cpu

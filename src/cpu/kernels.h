@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/scope.h"
+#include "cpu/frame.h"
 
 /// The loop nest of each form of kernel.
 namespace supple::cpu {

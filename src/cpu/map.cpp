@@ -9,28 +9,23 @@ constexpr int64_t kElementsPerTask = 4096, kReductionsPerTask = 64;
 class MapEmitter {
  public:
   explicit MapEmitter(Frame& frame)
-      : frame_(frame), b_(frame.b), loops_(frame.kernel.loops), shared_loops_(loops_.size()) {
+      : frame_(frame),
+        b_(frame.b),
+        loops_(frame.kernel.loops),
+        shared_loops_(codegen::shareable_loops(frame.kernel)),
+        vectorized_(!loops_.empty()) {
     const Terms& terms = frame.kernel.terms;
-    bool rows_to_reduce = false;
-    for_each_term(terms, frame.kernel.term, [&](const Term* term) {
-      cost_ += term->kind == Term::Kind::Apply && has(term->op, kCostly) ? 8 : 1;
-      if (term->kind != Term::Kind::Reduce) return true;
-      size_t level = loops_.size();
-      while (level > 0 && !term->depends_on(loops_[level - 1])) --level;
-      Size steps = 1;
-      for (size_t i = 0; i < level; ++i) steps = steps * loops_[i].extent();
-      for (const Size loop : term->loops) steps = steps * loop.extent();
-      elements_ = max(elements_, steps);
-      // A reduction that serves a whole row is done once, by the task that owns the row.
-      if (level < loops_.size() && !is_nested(*term))
-        shared_loops_ = std::min(shared_loops_, level);
-      if (level == loops_.size() && level > 0) {
-        reduces_each_element_ = true;
-        rows_to_reduce |= is_long_row(*term) && !is_contiguous_along(terms, term, loops_.back());
-      }
-      return true;
-    });
-    vectorized_ = !loops_.empty() && !rows_to_reduce;
+    for (const Term& term : terms.all())
+      cost_ += term.kind == Term::Kind::Apply && has(term.op, kCostly) ? 8 : 1;
+    for (const auto [term, level] : codegen::reductions_of(frame.kernel)) {
+      elements_ = max(
+          elements_, codegen::steps_of(part_of(loops_, 0, level)) * codegen::steps_of(term->loops));
+      if (level < loops_.size() || level == 0) continue;
+      reduces_each_element_ = true;
+      // The lanes then run along the rows that are reduced, rather than across them.
+      if (is_long_row(*term) && !codegen::is_contiguous_along(terms, term, loops_.back()))
+        vectorized_ = false;
+    }
   }
 
   void emit() {
@@ -54,15 +49,10 @@ class MapEmitter {
   }
 
  private:
-  bool is_nested(const Term& reduction) const {
-    return std::ranges::any_of(reduction.indices,
-                               [&](Size index) { return std::ranges::count(loops_, index) == 0; });
-  }
-
   bool is_long_row(const Term& reduction) const {
     const Size inner = reduction.loops.back();
     return inner.extent().bounds().high >= frame_.target.lanes / 2 &&
-           is_contiguous_along(frame_.kernel.terms, reduction.operands[0], inner);
+           codegen::is_contiguous_along(frame_.kernel.terms, reduction.operands[0], inner);
   }
 
   void nest(Scope scope, size_t level) {
@@ -83,7 +73,7 @@ class MapEmitter {
   Builder& b_;
   const Sizes& loops_;
   size_t shared_loops_;  // the outer loops, which threads share out
-  bool vectorized_ = true, reduces_each_element_ = false;
+  bool vectorized_, reduces_each_element_ = false;
   Size elements_ = frame_.kernel.result.count();
   int64_t cost_ = 0;
 };

@@ -2,9 +2,12 @@
 
 #include <cstdlib>
 
+#include "cpu/codegen.h"
+#include "cuda/codegen.h"
 #include "graph/rewrite.h"
 #include "passes/passes.h"
 #include "schedule/layout.h"
+#include "schedule/libraries.h"
 
 namespace supple {
 namespace {
@@ -14,7 +17,8 @@ std::atomic<int64_t> compilations;
 Compiled generate(const Graph& graph, const CompileOptions& options, bool may_borrow) {
   const Target& target = find_target(options.target);
   const std::vector<Step> steps = schedule(graph);
-  Compiled compiled = write_plan(graph, steps, cpu::generate(steps, target), may_borrow);
+  Compiled compiled = write_plan(
+      graph, steps, (target.is_gpu() ? cuda::generate : cpu::generate)(steps, target), may_borrow);
   compiled.plan.target = target.name;
   compiled.plan.signature = signature_of(graph);
   compiled.plan.needs_contiguous_inputs = graph.needs_contiguous_inputs;
@@ -55,9 +59,10 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"simplify", "remove dead, repeated and identity operations", without_options<simplify>},
     {"sink-views", "keep images channels-last, and epilogues next to their products",
      without_options<sink_views>},
-    {"pack-weights", "cut weights into panels for the target's register tiles",
+    {"pack-weights", "lay weights out for the target's register tiles, or its libraries",
      [](const Graph& graph, const CompileOptions& options) {
-       return pack_weights(graph, find_target(options.target));
+       const Target& target = find_target(options.target);
+       return target.is_gpu() ? prepare_for_libraries(graph) : pack_weights(graph, target);
      }},
     {"fold-constants", "compute what depends on constants alone",
      [](const Graph& graph, const CompileOptions& options) {

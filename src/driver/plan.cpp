@@ -32,7 +32,7 @@ class PlanWriter {
     size(0);  // Unused operands name register 0.
   }
 
-  Compiled write(const std::vector<Step>& steps, const cpu::Program& program) {
+  Compiled write(const std::vector<Step>& steps, const codegen::Program& program) {
     plan_.code = 0;
     blobs_.push_back(program.code);
     plan_.stages = static_cast<int32_t>(memory_.stage_bytes.size());
@@ -44,7 +44,7 @@ class PlanWriter {
         const int32_t destination = steps[i].output >= 0
                                         ? allocate_output(steps[i].output, kernel.result)
                                         : address(kernel.result);
-        for (const cpu::Launch& each : program.launches[i]) launch(kernel, destination, each);
+        for (const codegen::Launch& each : program.launches[i]) launch(kernel, destination, each);
       } else {
         const Value read = steps[i].read_size;
         bind(read->attributes[attribute::kDeclared][0],
@@ -214,10 +214,11 @@ class PlanWriter {
     return destination;
   }
 
-  void launch(const Kernel& kernel, int32_t destination, const cpu::Launch& launch) {
+  void launch(const Kernel& kernel, int32_t destination, const codegen::Launch& launch) {
     auto entry = std::make_unique<format::LaunchT>();
+    entry->routine = launch.routine;
     entry->entry = launch.entry;
-    for (const cpu::Argument& argument : launch.arguments) {
+    for (const codegen::Argument& argument : launch.arguments) {
       if (const auto* value = std::get_if<Size>(&argument)) {
         entry->arguments.push_back(size(*value));
       } else if (const auto* stored = std::get_if<Value>(&argument)) {
@@ -231,6 +232,7 @@ class PlanWriter {
     entry->tasks = size(launch.tasks);
     entry->work = size(launch.work);
     entry->scratch_bytes = size(launch.scratch_bytes);
+    entry->block_size = size(launch.block_size);
     entry->description = describe(kernel, launch.method);
     plan_.instructions.emplace_back(Opcode::Launch, 0, 0,
                                     static_cast<int32_t>(plan_.launches.size()), 0, 0);
@@ -253,8 +255,8 @@ class PlanWriter {
 
 }  // namespace
 
-Compiled write_plan(const Graph& graph, const std::vector<Step>& steps, const cpu::Program& program,
-                    bool may_borrow) {
+Compiled write_plan(const Graph& graph, const std::vector<Step>& steps,
+                    const codegen::Program& program, bool may_borrow) {
   return PlanWriter(graph, steps, may_borrow).write(steps, program);
 }
 

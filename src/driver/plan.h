@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/codegen.h"
+#include "codegen/program.h"
 #include "module_generated.h"
 
 namespace supple {
@@ -13,8 +13,8 @@ struct Compiled {
 
 /// Writes the instructions that bind sizes, check them, lay out memory and launch the kernels.
 /// Unless `may_borrow`, weights that belong to the user's model are copied.
-Compiled write_plan(const Graph& graph, const std::vector<Step>& steps, const cpu::Program& program,
-                    bool may_borrow);
+Compiled write_plan(const Graph& graph, const std::vector<Step>& steps,
+                    const codegen::Program& program, bool may_borrow);
 
 /// Like (ids: i64[batch, seq]) -> f32[batch, 384].
 std::string signature_of(const Graph& graph);

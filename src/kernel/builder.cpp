@@ -1,6 +1,7 @@
 #include "kernel/builder.h"
 
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 
 #include <bit>
@@ -9,6 +10,9 @@
 #include "base/error.h"
 
 namespace supple::kernel {
+
+/// A GPU's address spaces.
+constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
 
 struct Builder::State {
   explicit State(llvm::Function* function)
@@ -21,6 +25,8 @@ struct Builder::State {
     ir.CreateBr(body);
     ir.SetInsertPoint(body);
   }
+
+  bool is_gpu() const { return function->getCallingConv() == llvm::CallingConv::PTX_Kernel; }
 
   llvm::BasicBlock* block() { return llvm::BasicBlock::Create(context, "", function); }
 
@@ -44,6 +50,21 @@ struct Builder::State {
     llvm::AllocaInst* slot = top.CreateAlloca(type, count == 1 ? nullptr : top.getInt64(count));
     if (count > 1) slot->setAlignment(llvm::Align(kAlignment));
     return slot;
+  }
+
+  /// Read-only zeros or, in the shared space, uninitialised memory.
+  llvm::Value* global_array(uint64_t bytes, unsigned space) {
+    llvm::Module& module = *function->getParent();
+    const std::string name = fmt::format("array_{}_{}", space, bytes);
+    if (llvm::GlobalVariable* known = module.getNamedGlobal(name)) return known;
+    llvm::Type* type = llvm::ArrayType::get(ir.getInt8Ty(), bytes);
+    const bool is_shared = space == kSharedSpace;
+    auto* global = new llvm::GlobalVariable(
+        module, type, !is_shared, llvm::GlobalValue::InternalLinkage,
+        is_shared ? llvm::UndefValue::get(type) : llvm::Constant::getNullValue(type), name, nullptr,
+        llvm::GlobalValue::NotThreadLocal, space);
+    global->setAlignment(llvm::Align(kAlignment));
+    return global;
   }
 
   Reg from_memory(Reg bits, DType dtype) {
@@ -266,7 +287,8 @@ Reg Builder::lane(Reg vector, Reg position) {
 }
 
 Pointer Builder::pointer(Reg address, DType dtype) {
-  return {this, state_->ir.CreateIntToPtr(address.value, state_->ir.getPtrTy()), dtype};
+  llvm::Type* type = state_->ir.getPtrTy(state_->is_gpu() ? kGlobalSpace : 0);
+  return {this, state_->ir.CreateIntToPtr(address.value, type), dtype};
 }
 
 Pointer Builder::stack(DType dtype, int64_t count) {
@@ -276,23 +298,18 @@ Pointer Builder::stack(DType dtype, int64_t count) {
 Pointer Builder::zeros(int64_t count) {
   constexpr uint64_t kLeast = 1024;
   const uint64_t rounded = std::bit_ceil(std::max<uint64_t>(count, kLeast));
-  llvm::Module& module = *state_->function->getParent();
-  const std::string name = fmt::format("zeros.{}", rounded);
-  llvm::GlobalVariable* global = module.getNamedGlobal(name);
-  if (global == nullptr) {
-    llvm::Type* type = llvm::ArrayType::get(state_->ir.getFloatTy(), rounded);
-    global = new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
-                                      llvm::Constant::getNullValue(type), name);
-    global->setAlignment(llvm::Align(kAlignment));
-  }
-  return {this, global, DType::F32};
+  return {this, state_->global_array(rounded * sizeof(float), 0), DType::F32};
+}
+
+Pointer Builder::shared(DType dtype, int64_t count) {
+  return {this, state_->global_array(count * byte_width(dtype), kSharedSpace), dtype};
 }
 
 Reg Builder::load(Pointer from, Lanes lanes, bool fixed) {
   State& s = *state_;
   const DType stored = State::stored(from.dtype);
   llvm::Type* type = s.type(stored, lanes.count);
-  const llvm::Align alignment(1);
+  const llvm::Align alignment(s.is_gpu() ? byte_width(stored) : 1);
   llvm::Instruction* loaded = nullptr;
   if (lanes.mask && lanes.count > 1) {
     loaded = s.ir.CreateMaskedLoad(type, from.value, alignment, lanes.mask.value,
@@ -331,11 +348,13 @@ void Builder::prefetch(Pointer at, Cache cache) {
       {at.value, ir.getInt32(0), ir.getInt32(cache == Cache::Nearest ? 3 : 2), ir.getInt32(1)});
 }
 
-void Builder::loop(Reg begin, Reg end, int64_t step, const std::function<void(Reg)>& body) {
+void Builder::loop(Reg begin, Reg end, Reg step, const std::function<void(Reg)>& body) {
   llvm::IRBuilder<>& ir = state_->ir;
   const auto* first = llvm::dyn_cast<llvm::ConstantInt>(begin.value);
   const auto* last = llvm::dyn_cast<llvm::ConstantInt>(end.value);
-  if (first != nullptr && last != nullptr && last->getSExtValue() - first->getSExtValue() <= step) {
+  const auto* stride = llvm::dyn_cast<llvm::ConstantInt>(step.value);
+  if (first != nullptr && last != nullptr && stride != nullptr &&
+      last->getSExtValue() - first->getSExtValue() <= stride->getSExtValue()) {
     if (last->getSExtValue() > first->getSExtValue()) body(begin);
     return;
   }
@@ -347,7 +366,7 @@ void Builder::loop(Reg begin, Reg end, int64_t step, const std::function<void(Re
     llvm::PHINode* counter = ir.CreatePHI(ir.getInt64Ty(), 2);
     counter->addIncoming(begin.value, before);
     body({this, counter});
-    llvm::Value* next = ir.CreateNSWAdd(counter, ir.getInt64(step));
+    llvm::Value* next = ir.CreateNSWAdd(counter, step.value);
     counter->addIncoming(next, ir.GetInsertBlock());
     llvm::BasicBlock* after = state_->block();
     ir.CreateCondBr(ir.CreateICmpSLT(next, end.value), top, after);
@@ -381,6 +400,24 @@ Reg Builder::call_host(Reg address, Reg a, Reg b) {
   auto* type = llvm::FunctionType::get(real, {real, real}, false);
   return {this, state_->ir.CreateCall(type, pointer(address, DType::U8).value, {a.value, b.value}),
           DType::F64};
+}
+
+Reg Builder::intrinsic(std::string_view name, DType result, std::span<const Reg> operands) {
+  std::vector<llvm::Value*> values;
+  std::vector<llvm::Type*> types;
+  for (const Reg operand : operands) types.push_back(values.emplace_back(operand.value)->getType());
+  auto* type = llvm::FunctionType::get(state_->type(result), types, false);
+  return {
+      this,
+      state_->ir.CreateCall(state_->function->getParent()->getOrInsertFunction(name, type), values),
+      result};
+}
+
+void Builder::barrier() {
+  // The intrinsic's name differs between versions of LLVM.
+  auto* type = llvm::FunctionType::get(state_->ir.getVoidTy(), false);
+  state_->ir.CreateCall(llvm::InlineAsm::get(type, "bar.sync 0;", "~{memory}", true))
+      ->setConvergent();
 }
 
 Reg Builder::at_entry(const std::function<Reg()>& make) {

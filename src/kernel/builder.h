@@ -102,7 +102,7 @@ class Builder {
   Pointer stack(DType dtype, int64_t count);
   /// At least `count` read-only zeros.
   Pointer zeros(int64_t count);
-  /// Reads need no alignment.
+  /// On a CPU, reads need no alignment.
   /// Masked lanes read as zero. A `fixed` location does not change while the function runs.
   Reg load(Pointer from, Lanes lanes = {}, bool fixed = false);
   Reg gather(Pointer base, Reg offsets, Reg mask);
@@ -111,13 +111,23 @@ class Builder {
   void prefetch(Pointer at, Cache cache);
 
   /// for (i = begin; i < end; i += step)
-  void loop(Reg begin, Reg end, int64_t step, const std::function<void(Reg)>& body);
+  void loop(Reg begin, Reg end, Reg step, const std::function<void(Reg)>& body);
+  void loop(Reg begin, Reg end, int64_t step, const std::function<void(Reg)>& body) {
+    loop(begin, end, integer(step), body);
+  }
   void loop(Reg count, const std::function<void(Reg)>& body) { loop(integer(0), count, 1, body); }
   void branch(Reg condition, const std::function<void()>& then,
               const std::function<void()>& otherwise = nullptr);
   void call(Function function, std::span<llvm::Value* const> arguments);
   /// Calls the C function double(double, double) at `address`.
   Reg call_host(Reg address, Reg a, Reg b);
+
+  /// Calls one of the target's own intrinsics.
+  Reg intrinsic(std::string_view name, DType result, std::span<const Reg> operands);
+  /// On a GPU: memory that a block shares, and a point that all its threads must reach. Requests
+  /// for the same number of bytes get the same memory.
+  Pointer shared(DType dtype, int64_t count);
+  void barrier();
 
   /// Runs `make` as if at the start of the function, so that its result can be used anywhere.
   Reg at_entry(const std::function<Reg()>& make);

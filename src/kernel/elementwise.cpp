@@ -37,7 +37,7 @@ Reg safe_division(Op op, Reg a, Reg b) {
 
 }  // namespace
 
-Reg elementwise(Op op, DType result, std::span<const Reg> x, const LibraryCall& library) {
+Reg elementwise(Op op, DType result, std::span<const Reg> x, const LibraryFunction& library) {
   Builder& b = *x[0].builder;
   if (op == Op::Convert) return b.convert(x[0], result);
   if (op == Op::Select) return select(x[0], x[1], x[2]);
@@ -46,7 +46,7 @@ Reg elementwise(Op op, DType result, std::span<const Reg> x, const LibraryCall& 
   for (const MathFunction& function : kFunctions) {
     if (function.op != op) continue;
     if (function.float32 != nullptr && x[0].dtype == DType::F32) return function.float32(x[0]);
-    return library(function.library, x[0], x.back());
+    return library(op, function.library, x[0], x.back());
   }
   return b.instruction(op, x[0], x.size() > 1 ? x[1] : Reg());
 }

@@ -6,10 +6,10 @@
 namespace supple::kernel {
 
 /// How a target computes the functions that have no code of ours.
-using LibraryCall = std::function<Reg(HostFunction function, Reg a, Reg b)>;
+using LibraryFunction = std::function<Reg(Op op, HostFunction function, Reg a, Reg b)>;
 
 /// The graph's elementwise primitives, for any lane count and any target.
-Reg elementwise(Op op, DType result, std::span<const Reg> operands, const LibraryCall& library);
+Reg elementwise(Op op, DType result, std::span<const Reg> operands, const LibraryFunction& library);
 
 /// One step of a reduction, and the value that it starts from.
 Reg combine(Op op, Reg a, Reg b);

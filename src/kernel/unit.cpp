@@ -29,6 +29,24 @@ void register_targets() {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+}
+
+/// A GPU launch copies every parameter, so those after the last one used are removed.
+llvm::Function* without_spare_parameters(llvm::Function* wide) {
+  size_t count = wide->arg_size();
+  while (count > 0 && wide->getArg(count - 1)->use_empty()) --count;
+  auto* type = llvm::FunctionType::get(wide->getReturnType(),
+                                       wide->getFunctionType()->params().take_front(count), false);
+  auto* narrow = llvm::Function::Create(type, wide->getLinkage(), "", wide->getParent());
+  narrow->copyAttributesFrom(wide);
+  narrow->splice(narrow->begin(), wide);
+  for (size_t i = 0; i < count; ++i) wide->getArg(i)->replaceAllUsesWith(narrow->getArg(i));
+  wide->eraseFromParent();
+  return narrow;
 }
 
 #if LLVM_VERSION_MAJOR >= 21
@@ -45,6 +63,8 @@ struct Unit::State {
   std::unique_ptr<llvm::TargetMachine> machine;
   llvm::GlobalNumberState global_numbers;
   std::vector<llvm::Function*> functions;
+
+  bool is_gpu() const { return machine->getTargetTriple().isNVPTX(); }
 };
 
 Unit::Unit(std::string_view triple, std::string_view cpu) : state_(std::make_unique<State>()) {
@@ -76,7 +96,11 @@ Function Unit::define(const std::vector<Parameter>& parameters,
   }
   auto* function = llvm::Function::Create(
       llvm::FunctionType::get(llvm::Type::getVoidTy(s.context), types, false),
-      llvm::Function::ExternalLinkage, "kernel", s.module);
+      llvm::Function::ExternalLinkage, "", s.module);
+  if (s.is_gpu()) {
+    function->setCallingConv(llvm::CallingConv::PTX_Kernel);
+    function->setConvergent();
+  }
   function->setVisibility(llvm::Function::HiddenVisibility);
   function->addFnAttr(llvm::Attribute::NoUnwind);
   function->addFnAttr("no-jump-tables", "true");
@@ -86,6 +110,7 @@ Function Unit::define(const std::vector<Parameter>& parameters,
     Builder builder({function});
     body(builder);
   }
+  if (s.is_gpu()) function = without_spare_parameters(function);
   for (llvm::Function* earlier : s.functions) {
     if (earlier->size() == function->size() &&
         llvm::FunctionComparator(earlier, function, &s.global_numbers).compare() == 0) {
@@ -97,6 +122,7 @@ Function Unit::define(const std::vector<Parameter>& parameters,
   llvm::raw_string_ostream stream(problem);
   if (llvm::verifyFunction(*function, &stream))
     throw InternalError("a kernel is invalid: {}", problem);
+  function->setName(fmt::format("kernel_{}", s.functions.size()));
   return {s.functions.emplace_back(function)};
 }
 
@@ -115,11 +141,18 @@ Code Unit::compile(std::span<const Function> entries) {
   passes.add(llvm::createDeadCodeEliminationPass());
   llvm::SmallVector<char> object;
   llvm::raw_svector_ostream stream(object);
-  if (s.machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+  if (s.machine->addPassesToEmitFile(
+          passes, stream, nullptr,
+          s.is_gpu() ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile)) {
     throw InternalError("LLVM cannot write code for this target");
   }
   passes.run(s.module);
-  return link({object.data(), object.size()}, names);
+  if (!s.is_gpu()) return link({object.data(), object.size()}, names);
+  object.push_back('\0');
+  Code code{Bytes::copy_of(object.data(), object.size()), {}};
+  for (const Function entry : entries)
+    code.entries.push_back(std::ranges::find(s.functions, entry.handle) - s.functions.begin());
+  return code;
 }
 
 }  // namespace supple::kernel

@@ -10,6 +10,7 @@ namespace supple::kernel {
 enum class Parameter : uint8_t { Integer, Address };
 
 /// Position-independent code with no outside references, to be placed at the start of a page.
+/// For a GPU it is PTX text, in which entry n is the kernel named kernel_n.
 struct Code {
   Bytes image;
   /// Where each of the functions that were asked for starts.

@@ -62,10 +62,12 @@ std::string type_of(nb::handle object) {
 struct ExchangeApi {
   std::array<uint32_t, 2> version;
   const void* previous;
-  const void* allocate;
+  int (*allocate)(DLTensor* like, ManagedTensor** made, void* context,
+                  void (*fail)(void*, const char*, const char*));
   const void* take;
   int (*to_object)(ManagedTensor* tensor, void** object);
   int (*borrow)(void* object, DLTensor* tensor);
+  int (*current_stream)(int32_t device_type, int32_t device, void** stream);
 };
 
 const ExchangeApi* exchange_api_of(nb::handle type) {
@@ -135,15 +137,45 @@ void BorrowedTensors::add_tensor(nb::handle object, const ExchangeApi& api) {
   const std::optional<DType> dtype = from_dlpack(tensor.dtype);
   if (!dtype)
     throw InputError("input {} is {}, which is not supported", views_.size(), type_of(object));
-  const runtime::TensorView view{static_cast<char*>(tensor.data) + tensor.byte_offset, *dtype,
+  const bool on_gpu = tensor.device.device_type == nb::device::cuda::value;
+  const size_t numbers_before = numbers_.size();
+  const runtime::TensorView view{static_cast<char*>(tensor.data) + tensor.byte_offset,
+                                 *dtype,
                                  keep(tensor.shape, tensor.ndim, 1),
-                                 keep(tensor.strides, tensor.ndim, byte_width(*dtype))};
-  if (tensor.device.device_type != nb::device::cpu::value ||
+                                 keep(tensor.strides, tensor.ndim, byte_width(*dtype)),
+                                 true,
+                                 on_gpu ? tensor.device.device_id : runtime::kHost};
+  if ((!on_gpu && tensor.device.device_type != nb::device::cpu::value) ||
       (tensor.data == nullptr && view.count() > 0)) {
-    throw InputError("input {} must be in the CPU's memory", views_.size());
+    throw InputError("input {} must be in the memory of the CPU or of a CUDA device",
+                     views_.size());
+  }
+  if (on_gpu && !view.is_contiguous()) {
+    // The runtime cannot gather on a GPU, and a write to this copy would be lost.
+    numbers_.resize(numbers_before);
+    add_tensor(copies_.emplace_back(object.attr("contiguous")()), api);
+    views_.back().writable = false;
+    return;
   }
   views_.push_back(view);
+  if (on_gpu) device_ = view.device;
   if (api_ == nullptr) api_ = &api;
+}
+
+void BorrowedTensors::adapt(runtime::RunOptions& options) const {
+  if (device_ == runtime::kHost) return;
+  if (api_->current_stream(nb::device::cuda::value, device_, &options.stream) != 0)
+    throw nb::python_error();
+  // PyTorch's allocator knows when its streams are done with a block.
+  options.allocate = [this](size_t size) {
+    auto count = static_cast<int64_t>(size);
+    DLTensor like{
+        nullptr, {nb::device::cuda::value, device_}, 1, to_dlpack(DType::U8), &count, nullptr, 0};
+    ManagedTensor* made = nullptr;
+    if (api_->allocate(&like, &made, nullptr, [](void*, const char*, const char*) {}) != 0)
+      throw std::bad_alloc();
+    return Bytes(std::shared_ptr<ManagedTensor>(made, made->deleter), made->tensor.data, size);
+  };
 }
 
 void BorrowedTensors::add_array(nb::handle object) {
@@ -183,8 +215,10 @@ nb::object to_python(runtime::Tensor tensor, const ExchangeApi* api) {
   for (size_t axis = shape.size(); axis-- > 0;)
     owner->strides.at(axis) = std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1));
   ManagedTensor& managed = owner->managed;
+  const int device = owner->tensor.device;
   managed.tensor = {data,
-                    {nb::device::cpu::value, 0},
+                    {device == runtime::kHost ? nb::device::cpu::value : nb::device::cuda::value,
+                     std::max(device, 0)},
                     static_cast<int32_t>(shape.size()),
                     to_dlpack(dtype),
                     shape.data(),

@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "runtime/tensor.h"
+#include "runtime/executor.h"
 
 /// Passes tensors to and from PyTorch and NumPy with no copy, and without linking either.
 namespace supple::python {
@@ -22,6 +22,8 @@ class BorrowedTensors {
   std::span<const runtime::TensorView> views() const { return views_; }
   /// How to make tensors of the first PyTorch argument's kind; null if there was none.
   const ExchangeApi* api() const { return api_; }
+  /// If they are on a GPU, makes a call use their stream and their allocator.
+  void adapt(runtime::RunOptions& options) const;
 
  private:
   void add_tensor(nanobind::handle object, const ExchangeApi& api);
@@ -31,6 +33,8 @@ class BorrowedTensors {
   std::vector<runtime::TensorView> views_;
   std::vector<int64_t> numbers_;  // shapes, strides and scalars; it never grows past its reserve
   std::vector<Py_buffer> buffers_;
+  std::vector<nanobind::object> copies_;
+  int device_ = runtime::kHost;
   const ExchangeApi* api_ = nullptr;
 };
 

@@ -28,7 +28,6 @@ class NativeModule {
       throw Error("threads must be from 1 to {}, but is {}", runtime::kMaxThreads,
                   options_.threads);
     }
-    run_options_.threads = options_.threads;
   }
 
   const runtime::Module& module() const { return *module_; }
@@ -85,8 +84,10 @@ class NativeModule {
 
   std::optional<Refusal> run(size_t variant, const BorrowedTensors& inputs,
                              std::vector<Tensor>& outputs) const {
+    runtime::RunOptions options{options_.threads};
+    inputs.adapt(options);
     const nb::gil_scoped_release unlocked;
-    return module_->try_run(variant, inputs.views(), outputs, run_options_);
+    return module_->try_run(variant, inputs.views(), outputs, options);
   }
 
   static nb::list to_list(std::vector<Tensor>& outputs, const ExchangeApi* api) {
@@ -97,7 +98,7 @@ class NativeModule {
 
   std::unique_ptr<runtime::Module> module_;
   CompileOptions options_;
-  runtime::RunOptions run_options_;
+
   std::array<Direct, runtime::Module::kMaxVariants> direct_{};
   size_t direct_count_ = 0;
 };

@@ -30,6 +30,9 @@ void Module::add_variant(format::VariantT plan, const std::vector<Bytes>& blobs)
 }
 
 void Module::publish(format::VariantT plan) {
+  // Workspaces pass from one variant to another.
+  if (variant_count() > 0 && plan.target != variant(0).plan().target)
+    throw Error("its variants have different targets");
   variants_.at(variant_count()) = std::make_unique<Variant>(std::move(plan), blobs_);
   variant_count_.fetch_add(1, std::memory_order_release);
 }

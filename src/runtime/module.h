@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "runtime/threads.h"
 #include "runtime/variant.h"
 
 namespace supple::runtime {

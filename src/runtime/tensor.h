@@ -9,6 +9,9 @@
 
 namespace supple::runtime {
 
+/// Where a tensor's elements are: this, or the number of a CUDA device.
+inline constexpr int kHost = -1;
+
 /// The caller's tensor, borrowed for one call.
 struct TensorView {
   void* data = nullptr;
@@ -17,6 +20,7 @@ struct TensorView {
   /// In bytes. Empty means row-major.
   std::span<const int64_t> strides{};
   bool writable = true;
+  int device = kHost;
 
   int64_t count() const;
   bool is_contiguous() const;
@@ -27,8 +31,9 @@ struct Tensor {
   DType dtype = DType::F32;
   std::vector<int64_t> shape;
   Bytes bytes;
+  int device = kHost;
 
-  TensorView view() const { return {bytes.data(), dtype, shape}; }
+  TensorView view() const { return {bytes.data(), dtype, shape, {}, true, device}; }
 };
 
 /// The bytes that a row-major tensor takes. Throws InputError on overflow.

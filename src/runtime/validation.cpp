@@ -27,9 +27,12 @@ void validate(const format::VariantT& plan, const std::vector<Bytes>& blobs) {
   for (const auto& check : plan.checks) std::ranges::for_each(check->values, in_registers);
   for (const auto& launch : plan.launches) {
     below(static_cast<int64_t>(launch->entry), blobs[plan.code].size(), "entry point");
+    below(static_cast<int64_t>(launch->routine),
+          plan.target == "cuda" ? static_cast<size_t>(format::Routine::MAX) + 1 : 1, "routine");
     std::ranges::for_each(launch->arguments, in_registers);
-    std::ranges::for_each(std::array{launch->tasks, launch->work, launch->scratch_bytes},
-                          in_registers);
+    std::ranges::for_each(
+        std::array{launch->tasks, launch->work, launch->scratch_bytes, launch->block_size},
+        in_registers);
   }
   for (const format::Instruction& i : plan.instructions) {
     using enum format::Opcode;

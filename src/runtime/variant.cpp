@@ -1,13 +1,10 @@
 #include "runtime/variant.h"
 
-#include <sys/mman.h>
-
 #include <cmath>
-#include <cstring>
 
 #include "base/error.h"
 #include "base/host_function.h"
-#include "base/instruction_set.h"
+
 #include "base/size_op.h"
 #include "runtime/validation.h"
 
@@ -30,28 +27,6 @@ constexpr std::array<double (*)(double, double), kHostFunctionCount> kHostFuncti
     [](double x, double y) { return std::fmod(x, y); },
 };
 
-Bytes map_executable(const Bytes& image) {
-  const size_t size = std::max<size_t>(image.size(), 1);
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) throw std::bad_alloc();
-  Bytes code(std::shared_ptr<void>(pages, [size](void* start) { munmap(start, size); }), pages,
-             size);
-  std::ranges::copy(image.span(), code.data());
-  __builtin___clear_cache(static_cast<char*>(pages), static_cast<char*>(pages) + size);
-  if (mprotect(pages, size, PROT_READ | PROT_EXEC) != 0)
-    throw Error("the system forbids executable memory");
-  return code;
-}
-
-std::byte* reserve(Bytes& block, size_t size) {
-  if (block.size() < size) {
-    block = {};
-    // Untouched pages cost nothing, and the slack saves growing again for a slightly larger call.
-    block = Bytes::allocate(size + (size / 4));
-  }
-  return block.data();
-}
-
 int64_t as_register(const void* address) { return reinterpret_cast<intptr_t>(address); }
 
 }  // namespace
@@ -65,7 +40,7 @@ class Variant::Call {
         plan_(variant.plan_),
         inputs_(inputs),
         outputs_(outputs),
-        workspace_(workspace),
+        executor_(*workspace.executor),
         options_(options),
         r_(workspace.registers) {}
 
@@ -73,7 +48,9 @@ class Variant::Call {
     if (std::optional<Refusal> refusal = match_signature()) return refusal;
     r_ = plan_.registers;
     outputs_.assign(plan_.outputs.size(), {});
-    if (std::ssize(workspace_.stages) < plan_.stages) workspace_.stages.resize(plan_.stages);
+    const std::unique_ptr<Executor, void (*)(Executor*)> ending(
+        &executor_, [](Executor* executor) { executor->end(); });
+    executor_.begin(variant_, inputs_, options_);
     for (const format::Instruction& i : plan_.instructions) {
       switch (i.opcode()) {
         case Opcode::Compute: {
@@ -89,22 +66,18 @@ class Variant::Call {
           if (r_[i.a()] == 0) return failure(*plan_.checks[i.b()]);
           break;
         case Opcode::InputSize: r_[i.a()] = inputs_[i.b()].shape[i.c()]; break;
-        case Opcode::InputData: r_[i.a()] = as_register(dense(inputs_[i.b()])); break;
-        case Opcode::WeightData: r_[i.a()] = as_register(variant_.blobs_[i.b()].data()); break;
+        case Opcode::InputData: r_[i.a()] = as_register(executor_.input(inputs_[i.b()])); break;
+        case Opcode::WeightData: r_[i.a()] = as_register(executor_.weight(i.b())); break;
         case Opcode::HostFunction:
           r_[i.a()] = reinterpret_cast<intptr_t>(kHostFunctions[i.b()]);
           break;
-        case Opcode::Reserve:
-          r_[i.a()] = as_register(reserve(workspace_.stages[i.b()], r_[i.c()]));
-          break;
+        case Opcode::Reserve: r_[i.a()] = as_register(executor_.reserve(i.b(), r_[i.c()])); break;
         case Opcode::Allocate: r_[i.a()] = as_register(allocate(i.b())); break;
         case Opcode::Launch: launch(i.b()); break;
-        case Opcode::Read:
-          std::memcpy(&r_[i.a()], std::bit_cast<const void*>(r_[i.b()]), sizeof(int64_t));
-          break;
+        case Opcode::Read: r_[i.a()] = executor_.read(std::bit_cast<const void*>(r_[i.b()])); break;
       }
     }
-    update_inputs();
+    finish();
     return std::nullopt;
   }
 
@@ -173,49 +146,36 @@ class Variant::Call {
     return {Refusal::Kind::Assumption, fmt::format("{} (it needs {})", message, check.condition)};
   }
 
-  const void* dense(const TensorView& view) {
-    if (view.is_contiguous()) return view.data;
-    return copies_.emplace_back(pack(view)).data();
-  }
-
   void* allocate(size_t position) {
     const format::OutputT& description = *plan_.outputs[position];
     Tensor& output = outputs_[position];
     output.dtype = static_cast<DType>(description.dtype);
     output.shape.reserve(description.shape.size());
     for (const int32_t size : description.shape) output.shape.push_back(r_[size]);
-    const size_t bytes = byte_size(output.dtype, output.shape);
-    output.bytes = options_.allocate ? options_.allocate(bytes) : Bytes::allocate(bytes);
+    output.bytes = executor_.allocate(byte_size(output.dtype, output.shape));
     return output.bytes.data();
   }
 
   void launch(size_t position) {
     const format::LaunchT& launch = *plan_.launches[position];
-    const int64_t tasks = r_[launch.tasks], work = r_[launch.work];
-    if (tasks <= 0) return;
-    std::vector<int64_t>& arguments = workspace_.arguments;
-    arguments.clear();
-    for (const int32_t argument : launch.arguments) arguments.push_back(r_[argument]);
-    const int threads = threads_for(tasks, work, options_.threads);
-    constexpr size_t kPage = 4096;
-    const size_t stride = align_up(r_[launch.scratch_bytes], kPage);
-    const auto kernel = reinterpret_cast<KernelFunction>(variant_.code_.data() + launch.entry);
-    const Job job{
-        kernel, arguments.data(), tasks, work, reserve(workspace_.scratch, stride * threads),
-        stride};
-    if (options_.launch_times == nullptr) return run_job(job, threads);
+    if (r_[launch.tasks] <= 0) return;
+    if (options_.launch_times == nullptr) return executor_.launch(launch, r_);
     const auto start = std::chrono::steady_clock::now();
-    run_job(job, threads);
+    executor_.launch(launch, r_);
+    executor_.wait();
     options_.launch_times->resize(std::max(options_.launch_times->size(), plan_.launches.size()));
     (*options_.launch_times)[position] += std::chrono::steady_clock::now() - start;
   }
 
   /// Last of all, so that a call that fails has changed nothing.
-  void update_inputs() {
+  void finish() {
     for (size_t i = outputs_.size(); i-- > 0;) {
       const int32_t input = plan_.outputs[i]->updates_input;
-      if (input < 0) continue;
-      unpack(outputs_[i].bytes.data(), inputs_[input]);
+      if (input < 0) {
+        executor_.deliver(outputs_[i]);
+        continue;
+      }
+      executor_.update(inputs_[input], outputs_[i]);
       outputs_.erase(outputs_.begin() + static_cast<ptrdiff_t>(i));
     }
   }
@@ -224,27 +184,21 @@ class Variant::Call {
   const format::VariantT& plan_;
   std::span<const TensorView> inputs_;
   std::vector<Tensor>& outputs_;
-  Workspace& workspace_;
+  Executor& executor_;
   const RunOptions& options_;
   std::vector<int64_t>& r_;
-  std::vector<Bytes> copies_;
 };
 
 Variant::Variant(format::VariantT plan, std::vector<Bytes> blobs)
     : plan_(std::move(plan)), blobs_(std::move(blobs)) {
   validate(plan_, blobs_);
-  if (host_supports(plan_.target)) code_ = map_executable(blobs_[plan_.code]);
 }
 
 std::optional<Refusal> Variant::run(std::span<const TensorView> inputs,
                                     std::vector<Tensor>& outputs, Workspace& workspace,
                                     const RunOptions& options) const {
-  if (code_.size() == 0) {
-    throw Error(
-        "the module was compiled for {}, which this processor lacks; compile it again here, or "
-        "with another target",
-        plan_.target);
-  }
+  if (!workspace.executor)
+    workspace.executor = plan_.target == "cuda" ? make_cuda_executor() : make_cpu_executor();
   try {
     return Call(*this, inputs, outputs, workspace, options).run();
   } catch (const std::bad_alloc&) {

@@ -1,29 +1,18 @@
 #pragma once
 
-#include <chrono>
-#include <functional>
+#include <atomic>
+#include <mutex>
 #include <optional>
 
 #include "module_generated.h"
-#include "runtime/tensor.h"
-#include "runtime/threads.h"
+#include "runtime/executor.h"
 
 namespace supple::runtime {
 
-/// The memory of one caller. It grows to the largest request, and is reused.
+/// What one caller needs. It grows to the largest request, and is reused.
 struct Workspace {
-  std::vector<int64_t> registers, arguments;
-  /// A stage is reserved before anything in it is live, so growing it moves nothing.
-  std::vector<Bytes> stages;
-  Bytes scratch;
-};
-
-struct RunOptions {
-  int threads = 1;
-  /// Where outputs go; by default each gets a block of its own.
-  std::function<Bytes(size_t)> allocate{};
-  /// If set, the time of each launch is added to its entry.
-  std::vector<std::chrono::nanoseconds>* launch_times = nullptr;
+  std::vector<int64_t> registers;
+  std::unique_ptr<Executor> executor;
 };
 
 /// Why a variant would not take a call. Nothing was changed.
@@ -44,6 +33,18 @@ class Variant {
   Variant(format::VariantT plan, std::vector<Bytes> blobs);
 
   const format::VariantT& plan() const { return plan_; }
+  const Bytes& blob(size_t number) const { return blobs_[number]; }
+  /// The code as its executor has made it ready to run, which happens at the first call.
+  template <class Loaded, class Load>
+  const Loaded& loaded(Load load) const {
+    if (!is_loaded_.load(std::memory_order_acquire)) {
+      const std::scoped_lock lock(loading_);
+      if (!loaded_) loaded_ = std::make_shared<const Loaded>(load());
+      is_loaded_.store(true, std::memory_order_release);
+    }
+    return *static_cast<const Loaded*>(loaded_.get());
+  }
+
   std::optional<Refusal> run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
                              Workspace& workspace, const RunOptions& options) const;
 
@@ -52,7 +53,9 @@ class Variant {
 
   format::VariantT plan_;
   std::vector<Bytes> blobs_;
-  Bytes code_;  // executable; empty if this processor cannot run it
+  mutable std::mutex loading_;
+  mutable std::atomic<bool> is_loaded_ = false;
+  mutable std::shared_ptr<const void> loaded_;
 };
 
 }  // namespace supple::runtime

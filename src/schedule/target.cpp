@@ -9,10 +9,12 @@
 namespace supple {
 namespace {
 
-constexpr std::array<Target, 3> kTargets = {{
+constexpr std::array<Target, 4> kTargets = {{
     {"avx512", "x86_64-unknown-linux-gnu", "x86-64-v4", 16, 32, 1 << 20},
     {"avx2", "x86_64-unknown-linux-gnu", "x86-64-v3", 8, 16, 1 << 19},
     {"neon", "aarch64-unknown-linux-gnu", "generic", 4, 32, 1 << 20},
+    // Newer GPUs run this PTX too. The other figures are not used.
+    {"cuda", "nvptx64-nvidia-cuda", "sm_80", 1, 32, 0},
 }};
 
 }  // namespace
@@ -44,7 +46,8 @@ const Target& find_target(std::string_view name) {
     if (native ? host_supports(target.name) : target.name == name) return target;
   }
   if (native) throw CompileError("this processor has neither AVX2 nor NEON");
-  throw CompileError("there is no target '{}'; the targets are cpu, avx512, avx2 and neon", name);
+  throw CompileError("there is no target '{}'; the targets are cpu, avx512, avx2, neon and cuda",
+                     name);
 }
 
 }  // namespace supple

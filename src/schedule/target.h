@@ -13,6 +13,8 @@ struct Target {
   int registers;
   int64_t cache_bytes;  // the private cache that a block of weights should fit in
 
+  bool is_gpu() const { return name == "cuda"; }
+
   /// The rows of a register tile that is `vectors` wide.
   int tile_rows(int vectors) const;
   /// The width, in vectors, of the tile that best covers this many columns.

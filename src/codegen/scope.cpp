@@ -1,48 +1,14 @@
-#include "cpu/scope.h"
+#include "codegen/scope.h"
 
 #include <cstring>
-#include <unordered_set>
 
+#include "codegen/analysis.h"
 #include "kernel/elementwise.h"
 #include "kernel/sizes.h"
 
-namespace supple::cpu {
-namespace {
+namespace supple::codegen {
 
 using Kind = Term::Kind;
-
-/// A sum takes this many steps before it is set aside, which bounds the growth of its error.
-constexpr int64_t kSumBlock = 256;
-constexpr int64_t kMaxUnrolledSteps = 9;
-
-Size steps_of(const Term& reduction) {
-  Size steps = 1;
-  for (const Size loop : reduction.loops) steps = steps * loop.extent();
-  return steps;
-}
-
-}  // namespace
-
-void for_each_term(const Terms& terms, const Term* root,
-                   const std::function<bool(const Term*)>& visit) {
-  std::unordered_set<const Term*> seen;
-  const std::function<void(const Term*)> walk = [&](const Term* term) {
-    if (term == nullptr || !seen.insert(term).second || !visit(term)) return;
-    for (const Size variable : term->size.variables()) walk(terms.lookup(variable));
-    std::ranges::for_each(term->operands, walk);
-  };
-  walk(root);
-}
-
-bool is_contiguous_along(const Terms& terms, const Term* term, Size index) {
-  bool contiguous = true;
-  for_each_term(terms, term, [&](const Term* part) {
-    if (part->kind == Kind::Load && part->depends_on(index))
-      contiguous &= terms.stride(part->size, index) == Size(1);
-    return part->depends_on(index);
-  });
-  return contiguous;
-}
 
 Scope Scope::with(Size index, Reg value) const {
   Scope inner = *this;
@@ -54,6 +20,13 @@ Scope Scope::with_lanes(Size index, Reg first, Lanes lanes) const {
   Scope inner = with(index, first);
   inner.lane_index_ = index;
   inner.lanes_ = lanes;
+  return inner;
+}
+
+Scope Scope::without_lanes() const {
+  Scope inner = *this;
+  inner.lane_index_ = 0;
+  inner.lanes_ = {};
   return inner;
 }
 
@@ -97,7 +70,7 @@ Reg Scope::compute(const Term& term) {
     case Kind::Position: return frame_->b.reinterpret(size(term.size), term.dtype);
     case Kind::Load: return load(term);
     case Kind::Guard: return guard(term);
-    case Kind::Reduce: return reduce(term);
+    case Kind::Reduce: return frame_->reduce(*this, term);
     case Kind::Accumulator: return accumulator_;
     case Kind::Apply: break;
   }
@@ -105,7 +78,7 @@ Reg Scope::compute(const Term& term) {
   operands.reserve(term.operands.size());
   for (const Term* operand : term.operands) operands.push_back(this->term(operand));
   return kernel::elementwise(term.op, term.dtype, operands,
-                             std::bind_front(&Scope::library_call, this));
+                             std::bind_front(&Frame::library_call, frame_));
 }
 
 Reg Scope::literal(const Term& term) {
@@ -159,57 +132,6 @@ Reg Scope::guard(const Term& term) {
   return result.get();
 }
 
-/// Under a vector loop each lane has its own reduction. Otherwise the lanes share one.
-Reg Scope::reduce(const Term& term) {
-  const bool along_lanes = !term.depends_on(lane_index_);
-  const Reg start = kernel::identity(frame_->b, term.op, term.dtype);
-  const Variable total(frame_->b.splat(start, frame_->target.lanes));
-  Scope inner = *this;
-  if (along_lanes) {
-    inner.lane_index_ = 0;
-    inner.lanes_ = {};
-  }
-  inner.accumulate(term, 0, total, along_lanes);
-  return along_lanes ? kernel::combine_lanes(term.op, total.get()) : total.get();
-}
-
-void Scope::accumulate(const Term& term, size_t depth, const Variable& total, bool along_lanes) {
-  Builder& b = frame_->b;
-  if (depth == term.loops.size()) {
-    const Reg value = this->term(term.operands[0]),
-              combined = kernel::combine(term.op, total.get(), value);
-    total.set(along_lanes && lanes_.mask ? select(lanes_.mask, combined, total.get()) : combined);
-    return;
-  }
-  if (depth > 0) hoist_reductions(term.operands[0]);
-  const Size loop = term.loops[depth];
-  const bool vectorized = along_lanes && depth + 1 == term.loops.size();
-  if (!vectorized && steps_of(term).bounds().high <= kMaxUnrolledSteps &&
-      loop.extent().is_constant()) {
-    for (int64_t i = 0; i < loop.extent().value(); ++i)
-      with(loop, b.integer(i)).accumulate(term, depth + 1, total, along_lanes);
-    return;
-  }
-  const auto run = [&](Reg begin, Reg end, const Variable& into) {
-    if (!vectorized)
-      return b.loop(begin, end, 1,
-                    [&](Reg at) { with(loop, at).accumulate(term, depth + 1, into, along_lanes); });
-    frame_->for_each_vector(
-        begin, end, frame_->is_whole_vectors(loop.extent()), [&](Reg at, Lanes lanes) {
-          with_lanes(loop, at, lanes).accumulate(term, depth + 1, into, along_lanes);
-        });
-  };
-  const Reg extent = frame_->size(loop.extent());
-  const int64_t block = kSumBlock * (vectorized ? frame_->target.lanes : 1);
-  if (term.op != Op::Add || !is_float(term.dtype) || steps_of(term).bounds().high <= block)
-    return run(b.integer(0), extent, total);
-  b.loop(b.integer(0), extent, block, [&](Reg begin) {
-    const Variable part(b.splat(kernel::identity(b, Op::Add, term.dtype), frame_->target.lanes));
-    run(begin, min(begin + block, extent), part);
-    total.set(total.get() + part.get());
-  });
-}
-
 void Scope::hoist_reductions(const Term* root) {
   const auto is_known = [&](Size index) {
     return std::ranges::count(indices_, index, &std::pair<Size, Reg>::first) > 0;
@@ -231,17 +153,10 @@ void Scope::store_result() {
   frame_->b.store(frame_->destination() + first_lane(frame_->kernel.offset), value, lanes_);
 }
 
-Reg Scope::library_call(HostFunction function, Reg a, Reg b) {
-  Builder& builder = frame_->b;
-  const Lanes lanes{std::max(a.lanes, b.lanes)};
-  const Pointer results = builder.stack(DType::F64, lanes.count);
-  const Reg x = builder.convert(a, DType::F64), y = builder.convert(b, DType::F64);
-  builder.loop(builder.integer(lanes.count), [&](Reg i) {
-    const Reg first = builder.lane(x, i), second = builder.lane(y, i);
-    builder.store(results + i,
-                  builder.call_host(frame_->library_function(function), first, second));
-  });
-  return builder.convert(builder.load(results, lanes), a.dtype);
+std::pair<Reg, Reg> Scope::taps_inside(const WindowAxis& axis) {
+  const Reg first = size(axis.first), dilation = frame_->size(axis.dilation);
+  const Reg begin = ceil_div(max(-first, 0), dilation);
+  return {begin, min(ceil_div(max(frame_->size(axis.extent) - first, 0), dilation), axis.taps)};
 }
 
-}  // namespace supple::cpu
+}  // namespace supple::codegen

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "codegen/program.h"
+
+namespace supple::cuda {
+
+/// The code is PTX text, which the driver compiles for the GPU at hand.
+codegen::Program generate(const std::vector<Step>& steps, const Target& target);
+
+}  // namespace supple::cuda

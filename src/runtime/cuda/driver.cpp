@@ -1,0 +1,63 @@
+#include "runtime/cuda/driver.h"
+
+#include <map>
+#include <mutex>
+
+namespace supple::runtime::cuda {
+namespace {
+
+std::string describe(const SharedLibrary& library, int status) {
+  const char* text = nullptr;
+  Function<int, const char**>(library, "cuGetErrorString").unchecked(status, &text);
+  return text != nullptr ? text : std::to_string(status);
+}
+
+void* primary_context(int ordinal) {
+  static std::mutex mutex;
+  static auto* const contexts = new std::map<int, void*>;
+  const std::scoped_lock lock(mutex);
+  void*& context = (*contexts)[ordinal];
+  if (context == nullptr) {
+    int device = 0;
+    driver().get_device(&device, ordinal);
+    driver().retain_context(&context, device);
+  }
+  return context;
+}
+
+}  // namespace
+
+Driver::Driver() : library({"libcuda.so.1"}, describe) { initialize(0); }
+
+const Driver& driver() {
+  static const Driver* const instance = new Driver;
+  return *instance;
+}
+
+ContextScope::ContextScope(int device) { driver().push_context(primary_context(device)); }
+
+ContextScope::~ContextScope() {
+  void* context = nullptr;
+  driver().pop_context.unchecked(&context);
+}
+
+Bytes allocate_on_device(size_t size) {
+  constexpr int kOutOfMemory = 2;
+  const Driver& cu = driver();
+  void *address = nullptr, *context = nullptr;
+  const int status = cu.allocate.unchecked(&address, std::max<size_t>(size, 1));
+  if (status == kOutOfMemory) throw std::bad_alloc();
+  if (status != 0) cu.library.fail("cuMemAlloc", status);
+  cu.current_context(&context);
+  const auto release = [&cu, context](void* block) {
+    // At exit the driver may be gone already, and the memory with it.
+    if (cu.push_context.unchecked(context) != 0) return;
+    cu.synchronize_context.unchecked();
+    cu.free.unchecked(block);
+    void* popped = nullptr;
+    cu.pop_context.unchecked(&popped);
+  };
+  return {std::shared_ptr<void>(address, release), address, size};
+}
+
+}  // namespace supple::runtime::cuda

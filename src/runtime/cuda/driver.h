@@ -1,0 +1,62 @@
+#pragma once
+
+#include "base/bytes.h"
+#include "runtime/cuda/shared_library.h"
+
+namespace supple::runtime::cuda {
+
+/// The part of CUDA's driver interface that Supple uses, as cuda.h declares it.
+struct Driver {
+  Driver();
+
+  SharedLibrary library;
+  Function<unsigned> initialize{library, "cuInit"};
+  Function<int*, int> get_device{library, "cuDeviceGet"};
+  Function<void**, int> retain_context{library, "cuDevicePrimaryCtxRetain"};
+  Function<void**> current_context{library, "cuCtxGetCurrent"};
+  Function<void*> push_context{library, "cuCtxPushCurrent_v2"};
+  Function<void**> pop_context{library, "cuCtxPopCurrent_v2"};
+  Function<> synchronize_context{library, "cuCtxSynchronize"};
+
+  Function<void**, size_t> allocate{library, "cuMemAlloc_v2"};
+  Function<void*> free{library, "cuMemFree_v2"};
+  Function<void*, const void*, size_t, void*> upload{library, "cuMemcpyHtoDAsync_v2"};
+  Function<void*, const void*, size_t, void*> download{library, "cuMemcpyDtoHAsync_v2"};
+  Function<void*, const void*, size_t, void*> copy{library, "cuMemcpyDtoDAsync_v2"};
+  Function<void*, unsigned, size_t, void*> fill_words{library, "cuMemsetD32Async"};
+
+  Function<void**, const void*> load_module{library, "cuModuleLoadData"};
+  Function<void*> unload_module{library, "cuModuleUnload"};
+  Function<void**, void*, const char*> get_function{library, "cuModuleGetFunction"};
+  Function<void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
+           void**, void**>
+      launch{library, "cuLaunchKernel"};
+
+  Function<void**, unsigned> create_stream{library, "cuStreamCreate"};
+  Function<void*> destroy_stream{library, "cuStreamDestroy_v2"};
+  Function<void*> synchronize{library, "cuStreamSynchronize"};
+  Function<void*, int*> is_capturing{library, "cuStreamIsCapturing"};
+  Function<void*, int> begin_capture{library, "cuStreamBeginCapture_v2"};
+  Function<void*, void**> end_capture{library, "cuStreamEndCapture"};
+  Function<void*> destroy_graph{library, "cuGraphDestroy"};
+  Function<void**, void*, unsigned long long> instantiate{library, "cuGraphInstantiateWithFlags"};
+  Function<void*, void*> replay{library, "cuGraphLaunch"};
+  Function<void*> destroy_instance{library, "cuGraphExecDestroy"};
+};
+
+/// Throws Error if the machine has no driver or no GPU.
+const Driver& driver();
+
+/// Makes a device's primary context, which PyTorch uses too, the thread's own while it lives.
+class ContextScope {
+ public:
+  explicit ContextScope(int device);
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+};
+
+/// Needs a current context. Freeing waits for the device's work. Throws std::bad_alloc.
+Bytes allocate_on_device(size_t size);
+
+}  // namespace supple::runtime::cuda

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "module_generated.h"
+#include "runtime/tensor.h"
+
+namespace supple::runtime {
+
+class Variant;
+
+struct RunOptions {
+  int threads = 1;
+  /// Where outputs go, on the inputs' device. By default each gets a block of its own.
+  std::function<Bytes(size_t)> allocate{};
+  /// The CUDA stream to work on. A call on tensors in GPU memory returns once its work is queued.
+  void* stream = nullptr;
+  /// If set, the time of each launch is added to its entry.
+  std::vector<std::chrono::nanoseconds>* launch_times = nullptr;
+};
+
+/// Carries out a plan's instructions on one kind of device, for one caller at a time. It owns that
+/// caller's arena. Addresses are the device's.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  virtual void begin(const Variant& variant, std::span<const TensorView> inputs,
+                     const RunOptions& options) = 0;
+  /// The input's elements, in row-major order.
+  virtual const void* input(const TensorView& view) = 0;
+  virtual const void* weight(size_t blob) = 0;
+  /// A stage is reserved before anything in it is live, so growing it moves nothing.
+  virtual void* reserve(size_t stage, size_t size) = 0;
+  virtual Bytes allocate(size_t size) = 0;
+  virtual void launch(const format::LaunchT& launch, std::span<const int64_t> registers) = 0;
+  virtual int64_t read(const void* address) = 0;
+  /// Returns when all that was launched is done.
+  virtual void wait() = 0;
+  virtual void update(const TensorView& input, const Tensor& content) = 0;
+  /// Makes an output the caller's.
+  virtual void deliver(Tensor& output) = 0;
+  /// Follows every `begin`, even one that threw.
+  virtual void end() noexcept = 0;
+
+ protected:
+  template <class Allocate>
+  static std::byte* grow(Bytes& block, size_t size, Allocate allocate) {
+    if (block.size() < size) {
+      block = {};
+      // The slack saves growing again for a slightly larger call.
+      block = allocate(size + (size / 4));
+    }
+    return block.data();
+  }
+};
+
+std::unique_ptr<Executor> make_cpu_executor();
+std::unique_ptr<Executor> make_cuda_executor();
+
+}  // namespace supple::runtime
