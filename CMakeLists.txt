@@ -85,4 +85,14 @@ if(SUPPLE_BUILD_TESTS)
   supple_sources(test_sources tests/cpp)
   add_executable(supple_tests ${test_sources})
   target_link_libraries(supple_tests PRIVATE supple_compiler GTest::gtest_main)
+
+  # One library under the three names that the runtime opens.
+  supple_sources(emulator_sources tests/cuda_emulator)
+  add_library(cuda_emulator MODULE ${emulator_sources})
+  set_target_properties(cuda_emulator PROPERTIES CXX_VISIBILITY_PRESET default
+                                                 LIBRARY_OUTPUT_DIRECTORY emulator)
+  foreach(name libcuda.so.1 libcublasLt.so.13 libcudnn.so.9)
+    add_custom_command(TARGET cuda_emulator POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
+                       $<TARGET_FILE_NAME:cuda_emulator> emulator/${name})
+  endforeach()
 endif()

@@ -1,9 +1,12 @@
-"""The CUDA back end. Without a GPU the kernels are assembled; `make test-cuda` also runs them."""
+"""The CUDA back end. Its kernels are assembled and emulated; `make test-cuda` uses a GPU."""
 
 import copy
+import os
+import pickle
 import re
 import shutil
 import subprocess
+import sys
 import threading
 from importlib.util import find_spec
 from pathlib import Path
@@ -46,7 +49,7 @@ CASES = {
     "broadcast": (lambda a, b: F.gelu(a * b + 1).tanh(), lambda n: (randn(n, 1, 7), randn(n + 2, 7))),
     "transpose_and_cat": (lambda x: torch.cat([x.T, x.T.flip(0)[:, 1::2]], 1), lambda n: (randn(n, 19),)),
     "integers": (lambda a: (a // 3, a % -5, (a > 2).any(0), a.sum(0), a.int().prod(1)), lambda n: (torch.randint(-9, 9, (n, 3)),)),
-    "narrow_floats": (lambda x: (x.half() * 2, x.bfloat16().abs(), x.double().sum(0)), lambda n: (randn(n, 5),)),
+    "narrow_floats": (lambda x: (x.half() * 2, x.bfloat16().abs().float(), x.double().sum(0)), lambda n: (randn(n, 5),)),
     "softmax": (lambda x: (x.softmax(1), x.log_softmax(0)), lambda n: (randn(n, 10 * n + 1),)),
     "non_finite": (lambda x: (x.amax(1), x.argmax(1), x.relu(), x.softmax(1)), with_non_finite),
     "layer_norm": (nn.LayerNorm(70), lambda n: (randn(3, n, 70),)),
@@ -102,6 +105,47 @@ def test_kernels_assemble_without_spills(name, tmp_path):
     for architecture in ["sm_80", "sm_90"]:
         command = [ptxas(), "-arch", architecture, "--warn-on-spills", "-Werror", "case.ptx"]
         subprocess.run(command, cwd=tmp_path, check=True)
+
+
+# PyTorch would load the real libraries, so the emulated calls are made in a process without it.
+CALLER = """
+import ctypes, pickle, sys, supple
+module = supple.load(sys.argv[1])
+results = [module(*inputs) for inputs in pickle.load(sys.stdin.buffer)]
+pickle.dump((results, ctypes.CDLL("libcuda.so.1").emulated_graph_replays()), sys.stdout.buffer)
+"""
+
+
+def emulate(module, requests, tmp_path):
+    """Returns the results, and how many CUDA graphs were replayed."""
+    module.save(tmp_path / "module")
+    emulator = Path(shutil.which("supple")).with_name("emulator")
+    output = subprocess.check_output(
+        [sys.executable, "-c", CALLER, tmp_path / "module"],
+        input=pickle.dumps(tree_map(torch.Tensor.numpy, requests)),
+        env=os.environ | {"LD_LIBRARY_PATH": str(emulator)},
+    )
+    results, replays = pickle.loads(output)
+    return tree_map(torch.from_numpy, results), replays
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_emulated_kernels_agree_with_pytorch(name, tmp_path):
+    model, make_inputs = CASES[name]
+    requests = [make_inputs(size) for size in SIZES[: 3 if name == "wide_attention" else 4]]
+    with torch.no_grad():
+        want = [model(*inputs) for inputs in requests]
+    got, _ = emulate(compile_case(name), requests, tmp_path)
+    torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4, equal_nan=True)
+
+
+def test_a_repeated_shape_replays_a_graph_on_new_data(tmp_path):
+    workload = WORKLOADS["tiny_mlp"]()
+    requests = [(randn(size, 32),) for size in [3, 2, 3, 1, 3, 2]]
+    module = supple.compile(workload.model, workload.example, target="cuda")
+    got, replays = emulate(module, requests, tmp_path)
+    torch.testing.assert_close(got, [workload.model(*inputs) for inputs in requests])
+    assert replays == 3
 
 
 def test_a_function_that_the_gpu_lacks_is_refused_by_name():
