@@ -26,6 +26,7 @@ class Engine:
 
 def _torch_workload(setup: Setup) -> Any:
     import torch
+
     from workloads import WORKLOADS
 
     torch.set_num_threads(setup.threads)

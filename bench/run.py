@@ -1,4 +1,4 @@
-"""Times Supple beside its peers on streams of changing shapes. docs/performance.md has the method."""
+"""Times Supple beside its peers on changing shapes. docs/performance.md has the method."""
 
 import argparse
 import contextlib
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
 from engines import ENGINES, Setup
 from exports import onnx_file
 from worker import EngineError, Worker

@@ -13,6 +13,7 @@ from engines import ENGINES, Runner, Setup
 # These keep glibc from returning memory between calls. Supple must do without them.
 PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 LEAST_ROUND_SECONDS = 0.3
+ROUND = "round"
 
 
 class EngineError(Exception):
@@ -37,7 +38,7 @@ class Worker:
 
     def time_round(self) -> float:
         """Seconds a request, over whole passes of the stream."""
-        return float(self._ask(None))
+        return float(self._ask(ROUND))
 
     def close(self) -> None:
         self._process.kill()
@@ -104,8 +105,7 @@ def _serve(engine_name: str, answers: IO[bytes]) -> None:
     _send(answers, (compile_seconds, first_pass, [_as_arrays(result) for result in results]))
     del results
 
-    while sys.stdin.buffer.peek(1):
-        pickle.load(sys.stdin.buffer)
+    while pickle.load(sys.stdin.buffer) == ROUND:
         start, requests = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - start) < LEAST_ROUND_SECONDS:
             for request in stream:

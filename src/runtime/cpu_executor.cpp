@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/instruction_set.h"
+#include "runtime/block_pool.h"
 #include "runtime/threads.h"
 #include "runtime/variant.h"
 
@@ -58,7 +59,7 @@ class CpuExecutor : public Executor {
     return grow(stages_[stage], size, Bytes::allocate);
   }
   Bytes allocate(size_t size) override {
-    return options_->allocate ? options_->allocate(size) : Bytes::allocate(size);
+    return options_->allocate ? options_->allocate(size) : outputs_.take(size);
   }
 
   void launch(const format::LaunchT& launch, std::span<const int64_t> r) override {
@@ -94,6 +95,7 @@ class CpuExecutor : public Executor {
   std::vector<Bytes> stages_, copies_;
   std::vector<int64_t> arguments_;
   Bytes scratch_;
+  BlockPool outputs_;
 };
 
 }  // namespace

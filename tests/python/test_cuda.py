@@ -17,9 +17,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils._pytree import tree_map
-from workloads import WORKLOADS
 
 import supple
+from workloads import WORKLOADS
 
 randn = torch.randn
 SIZES = [5, 1, 0, 33, 300]

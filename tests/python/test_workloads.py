@@ -4,10 +4,10 @@ import functools
 
 import pytest
 import torch
-from exports import onnx_file
-from workloads import WORKLOADS
 
 import supple
+from exports import onnx_file
+from workloads import WORKLOADS
 
 NAMES = [
     "tiny_mlp",
