@@ -20,8 +20,8 @@ constexpr auto kFunctions = std::to_array<MathFunction>({
     {Op::Log1p, HostFunction::Log1p, log1p},
     {Op::Tanh, HostFunction::Tanh, tanh},
     {Op::Erf, HostFunction::Erf, erf},
-    {Op::Sin, HostFunction::Sin, nullptr},
-    {Op::Cos, HostFunction::Cos, nullptr},
+    {Op::Sin, HostFunction::Sin, sin},
+    {Op::Cos, HostFunction::Cos, cos},
     {Op::Pow, HostFunction::Pow, nullptr},
     {Op::Rem, HostFunction::Fmod, nullptr},
 });
@@ -43,6 +43,7 @@ Reg elementwise(Op op, DType result, std::span<const Reg> x, const LibraryFuncti
   if (op == Op::Select) return select(x[0], x[1], x[2]);
   if (op == Op::Min || op == Op::Max) return combine(op, x[0], x[1]);
   if ((op == Op::Div || op == Op::Rem) && !is_float(result)) return safe_division(op, x[0], x[1]);
+  if (op == Op::Pow && x[0].dtype == DType::F32) return pow(x[0], x[1]);
   for (const MathFunction& function : kFunctions) {
     if (function.op != op) continue;
     if (function.float32 != nullptr && x[0].dtype == DType::F32) return function.float32(x[0]);

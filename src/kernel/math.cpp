@@ -45,6 +45,62 @@ Reg saturating_odd(Reg x, double limit, Coefficients p, Coefficients q) {
   return clamp(select(abs(x) >= limit, x, ratio), -1, 1);
 }
 
+/// x == mantissa * 2^exponent, with the mantissa in [sqrt(1/2), sqrt(2)).
+struct Split {
+  Reg mantissa, exponent;
+};
+
+Split split(Reg x) {
+  Builder& b = *x.builder;
+  constexpr int32_t kRootHalf = 0x3f3504f3;
+  const Reg subnormal = x < 0x1p-126;
+  const Reg bits = b.reinterpret(select(subnormal, x * 0x1p24, x), DType::I32) - kRootHalf;
+  return {b.reinterpret((bits & 0x7fffff) + kRootHalf, DType::F32),
+          b.convert(b.shift_right(bits, 23), DType::F32) -
+              select(subnormal, constant(x, 24), constant(x, 0))};
+}
+
+/// The logarithm of a positive finite float32, in the type given.
+Reg finite_log(Reg x, DType dtype) {
+  const auto [mantissa, exponent] = split(x);
+  const Reg m = x.builder->convert(mantissa, dtype), e = x.builder->convert(exponent, dtype);
+  // log m = 2 atanh s
+  const Reg s = (m - 1) / (m + 1), square = s * s;
+  const Reg series =
+      dtype == DType::F32
+          ? polynomial(square, {2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9})
+          : polynomial(square, {2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13});
+  return fma(e, constant(e, kLn2High), fma(e, constant(e, kLn2Low), s * series));
+}
+
+Reg round(Reg x) { return x.builder->instruction(Op::Round, x); }
+
+/// sin(x + quarters * pi / 2)
+Reg shifted_sine(Reg x, int quarters) {
+  Builder& b = *x.builder;
+  // 2 / pi in parts of 29 bits. Each one's product with a float32 is exact in a double, and so
+  // whole turns can be dropped from it, however large x is.
+  constexpr std::array kQuartersPerRadian = {0x145f306dp-29,  0x19391054p-58,  0x14fe13abp-87,
+                                             0x1d1f534dp-116, 0x1b81b6c5p-145, 0x5664f10p-174,
+                                             0x1c820ff2p-203};
+  const Reg wide = b.convert(x, DType::F64);
+  Reg turned = constant(wide, 0), quadrant = constant(wide, quarters);
+  for (const double part : kQuartersPerRadian) {
+    const Reg product = wide * part;
+    turned = turned + fma(round(product * 0.25), constant(wide, -4), product);
+    const Reg whole = round(turned);
+    turned = turned - whole;
+    quadrant = quadrant + whole;
+  }
+  const Reg r = b.convert(turned * (std::numbers::pi / 2), DType::F32), square = r * r;
+  const Reg sine =
+      fma(r * square, polynomial(square, {-1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880}), r);
+  const Reg cosine =
+      polynomial(square, {1, -1.0 / 2, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800});
+  const Reg n = b.convert(quadrant, DType::I32), magnitude = select((n & 1) == 0, sine, cosine);
+  return select((n & 2) == 0, magnitude, -magnitude);
+}
+
 }  // namespace
 
 Reg exp(Reg x) {
@@ -67,17 +123,7 @@ Reg expm1(Reg x) {
 }
 
 Reg log(Reg x) {
-  Builder& b = *x.builder;
-  const Reg subnormal = x < 0x1p-126;
-  // Split into m * 2^e with m in [sqrt(1/2), sqrt(2)), where log m = 2 atanh((m - 1) / (m + 1)).
-  constexpr int32_t kRootHalf = 0x3f3504f3;
-  const Reg bits = b.reinterpret(select(subnormal, x * 0x1p24, x), DType::I32) - kRootHalf;
-  const Reg e = b.convert(b.shift_right(bits, 23), DType::F32) -
-                select(subnormal, constant(x, 24), constant(x, 0));
-  const Reg m = b.reinterpret((bits & 0x7fffff) + kRootHalf, DType::F32);
-  const Reg s = (m - 1) / (m + 1);
-  const Reg log_m = s * polynomial(s * s, {2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
-  const Reg result = fma(e, constant(x, kLn2High), fma(e, constant(x, kLn2Low), log_m));
+  const Reg result = finite_log(x, DType::F32);
   const Reg special =
       select(x == 0, constant(x, -kInfinity),
              select(x < 0, constant(x, std::numeric_limits<double>::quiet_NaN()), x));
@@ -89,6 +135,29 @@ Reg log1p(Reg x) {
   const Reg u = x + 1;
   return select((u == 1) | (u == kInfinity), x, log(u) * (x / (u - 1)));
 }
+
+Reg pow(Reg x, Reg y) {
+  Builder& b = *x.builder;
+  // The exponential magnifies the logarithm's error, so that is kept in a double.
+  const Reg base = abs(x), is_finite = (constant(x, 0) < base) & (base < kInfinity);
+  const Reg special = b.convert(select(base == 0, constant(x, -kInfinity), base), DType::F64);
+  const Reg z = select(is_finite, finite_log(base, DType::F64), special) * b.convert(y, DType::F64);
+  const Reg high = b.convert(z, DType::F32),
+            low = b.convert(z - b.convert(high, DType::F64), DType::F32);
+  const Reg rough = exp(high), magnitude = select((abs(high) < 128) & (rough < kInfinity),
+                                                  fma(rough, low, rough), rough);
+
+  const Reg is_whole = round(y) == y, is_odd = is_whole & ~(round(y * 0.5) == y * 0.5);
+  const Reg is_negative = b.reinterpret(x, DType::I32) < 0;
+  const Reg real =
+      select((y == 0) | ((base == 1) & ((x == 1) | is_whole)), constant(x, 1), magnitude);
+  return select(is_negative & is_finite & ~is_whole,
+                constant(x, std::numeric_limits<double>::quiet_NaN()),
+                select(is_negative & is_odd, -real, real));
+}
+
+Reg sin(Reg x) { return select(x == 0, x, shifted_sine(x, 0)); }
+Reg cos(Reg x) { return shifted_sine(x, 1); }
 
 Reg tanh(Reg x) {
   return saturating_odd(x, 9.01, {1, 0.133803735, 0.00349481332, 2.05963091e-05, 1.33368926e-08},

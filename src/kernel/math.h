@@ -10,6 +10,9 @@ Reg exp(Reg x);
 Reg expm1(Reg x);
 Reg log(Reg x);
 Reg log1p(Reg x);
+Reg pow(Reg x, Reg y);
+Reg sin(Reg x);
+Reg cos(Reg x);
 Reg tanh(Reg x);
 Reg erf(Reg x);
 

@@ -52,7 +52,8 @@ std::optional<DType> from_format(std::string_view format, int64_t bytes) {
 std::string type_of(nb::handle object) {
   const std::string name = nb::type_name(object.type()).c_str();
   return nb::hasattr(object, "dtype")
-             ? fmt::format("{} of {}", name, nb::str(object.attr("dtype")).c_str())
+             ? fmt::format("{} of {}", name,
+                           nb::str(nb::handle(nb::getattr(object, "dtype"))).c_str())
              : name;
 }
 
@@ -149,6 +150,12 @@ void BorrowedTensors::add_tensor(nb::handle object, const ExchangeApi& api) {
       (tensor.data == nullptr && view.count() > 0)) {
     throw InputError("input {} must be in the memory of the CPU or of a CUDA device",
                      views_.size());
+  }
+  // PyTorch may defer a negation, as in `z.conj().imag`, and DLPack cannot say so. Such a view
+  // skips the real parts, which spares the usual tensor the cost of asking.
+  if ((view.count() == 1 || !view.is_contiguous()) && nb::hasattr(object, "is_neg") &&
+      nb::cast<bool>(object.attr("is_neg")())) {
+    throw InputError("input {} has a pending negation; call resolve_neg() on it", views_.size());
   }
   if (on_gpu && !view.is_contiguous()) {
     // The runtime cannot gather on a GPU, and a write to this copy would be lost.

@@ -50,6 +50,7 @@ CASES = {
     "transpose_and_cat": (lambda x: torch.cat([x.T, x.T.flip(0)[:, 1::2]], 1), lambda n: (randn(n, 19),)),
     "integers": (lambda a: (a // 3, a % -5, (a > 2).any(0), a.sum(0), a.int().prod(1)), lambda n: (torch.randint(-9, 9, (n, 3)),)),
     "narrow_floats": (lambda x: (x.half() * 2, x.bfloat16().abs().float(), x.double().sum(0)), lambda n: (randn(n, 5),)),
+        "functions": (lambda x: (x.sin(), x.cos(), x.abs() ** x, x.abs().log1p(), x.expm1()), lambda n: (randn(n, 3),)),
     "softmax": (lambda x: (x.softmax(1), x.log_softmax(0)), lambda n: (randn(n, 10 * n + 1),)),
     "non_finite": (lambda x: (x.amax(1), x.argmax(1), x.relu(), x.softmax(1)), with_non_finite),
     "layer_norm": (nn.LayerNorm(70), lambda n: (randn(3, n, 70),)),
@@ -149,8 +150,8 @@ def test_a_repeated_shape_replays_a_graph_on_new_data(tmp_path):
 
 
 def test_a_function_that_the_gpu_lacks_is_refused_by_name():
-    with pytest.raises(supple.CompileError, match="sin of float32 is not supported on CUDA"):
-        supple.compile(torch.sin, (randn(3),), target="cuda")
+    with pytest.raises(supple.CompileError, match="sin of float64 is not supported on CUDA"):
+        supple.compile(torch.sin, (randn(3).double(),), target="cuda")
 
 
 def test_a_call_without_a_gpu_says_so(tmp_path):
