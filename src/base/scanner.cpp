@@ -4,11 +4,15 @@
 #include <cctype>
 #include <charconv>
 
-#include "base/error.h"
-
 namespace supple {
 namespace {
 
+constexpr std::string_view kLineEnds = "\r\n";
+
+bool is_line_end(char letter) { return kLineEnds.find(letter) != std::string_view::npos; }
+bool is_control(char letter) { return std::iscntrl(static_cast<unsigned char>(letter)) != 0; }
+/// The bytes of UTF-8 after a character's first take no column.
+bool takes_column(char letter) { return (static_cast<unsigned char>(letter) & 0xc0) != 0x80; }
 bool is_space(char letter) { return std::isspace(static_cast<unsigned char>(letter)) != 0; }
 bool is_word(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '.';
@@ -19,18 +23,32 @@ bool is_word(char letter) {
 Scanner::Scanner(std::string_view text, std::string source_name)
     : text_(text), source_name_(std::move(source_name)) {
   if (text_.starts_with("\xEF\xBB\xBF")) text_.remove_prefix(3);
+  if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF"))
+    throw SyntaxError("{} is in UTF-16; save it as UTF-8", source_name_);
 }
 
 void Scanner::skip_space() {
   while (position_ < text_.size()) {
     if (text_[position_] == '#') {
-      position_ = std::min(text_.find('\n', position_), text_.size());
+      position_ = std::min(text_.find_first_of(kLineEnds, position_), text_.size());
     } else if (is_space(text_[position_])) {
       ++position_;
     } else {
-      return;
+      break;
     }
   }
+  token_start_ = position_;
+}
+
+size_t Scanner::position() {
+  skip_space();
+  return position_;
+}
+
+bool Scanner::at_line_start() {
+  const std::string_view before = text_.substr(0, position());
+  const size_t last = before.find_last_not_of(" \t");
+  return last == std::string_view::npos || is_line_end(before[last]);
 }
 
 bool Scanner::at_end() {
@@ -85,31 +103,38 @@ int64_t Scanner::integer() {
 std::string Scanner::quoted() {
   expect("\"");
   std::string result;
-  while (position_ < text_.size() && text_[position_] != '"') {
+  while (position_ < text_.size() && text_[position_] != '"' && !is_line_end(text_[position_])) {
     unsigned char letter = text_[position_++];
     if (letter == '\\') {
       const std::string_view digits = text_.substr(position_, 2);
       const char* end = digits.data() + digits.size();
       if (digits.size() != 2 || std::from_chars(digits.data(), end, letter, 16).ptr != end) {
-        fail("expected two hexadecimal digits");
+        fail_at(position_, "expected two hexadecimal digits");
       }
       position_ += 2;
     }
     result += static_cast<char>(letter);
   }
-  expect("\"");
+  if (position_ == text_.size() || text_[position_] != '"') fail("this quote is never closed");
+  ++position_;
   return result;
 }
 
-void Scanner::fail(std::string_view problem) const {
+void Scanner::fail_at(size_t position, std::string_view problem) const {
   constexpr size_t kContext = 80;
-  const std::string_view before = text_.substr(0, position_);
-  const size_t column = position_ - (before.rfind('\n') + 1);
-  const size_t shown = std::min(column, kContext);
-  std::string_view line = text_.substr(position_ - shown, shown + kContext);
-  line = line.substr(0, line.find_first_of("\r\n"));
-  throw CompileError("{}:{}:{}: {}\n{}\n{}^", source_name_, std::ranges::count(before, '\n') + 1,
-                     column + 1, problem, line, std::string(shown, ' '));
+  const std::string_view before = text_.substr(0, position);
+  const std::string_view line_start = before.substr(before.find_last_of(kLineEnds) + 1);
+  const std::string_view left =
+      line_start.substr(line_start.size() - std::min(line_start.size(), kContext));
+  const std::string_view right = text_.substr(position, kContext);
+  std::string shown = fmt::format("{}{}", left, right.substr(0, right.find_first_of(kLineEnds)));
+  // A tab would move the text away from the caret, and other controls would upset a terminal.
+  std::ranges::replace_if(shown, is_control, ' ');
+  const auto line =
+      std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r')) + 1;
+  throw SyntaxError("{}:{}:{}: {}\n{}\n{}^", source_name_, line,
+                    std::ranges::count_if(line_start, takes_column) + 1, problem, shown,
+                    std::string(std::ranges::count_if(left, takes_column), ' '));
 }
 
 std::string quote(std::string_view text) {

@@ -3,7 +3,15 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
+
 namespace supple {
+
+/// A refusal that already says where in the text it arose.
+class SyntaxError : public CompileError {
+ public:
+  using CompileError::CompileError;
+};
 
 /// Reads tokens from text, skipping spaces and `#` comments. Errors show the line and a caret.
 class Scanner {
@@ -11,6 +19,10 @@ class Scanner {
   explicit Scanner(std::string_view text, std::string source_name = "text");
 
   bool at_end();
+  /// Whether the next token is the first of its line.
+  bool at_line_start();
+  /// Where the next token starts.
+  size_t position();
   /// Whether the next character is this one.
   bool peek(char letter);
   bool peek_digit();
@@ -25,7 +37,9 @@ class Scanner {
   /// Reads what `quote` wrote.
   std::string quoted();
 
-  [[noreturn]] void fail(std::string_view problem) const;
+  /// Points at the word or number just read, or else at the token that was not accepted.
+  [[noreturn]] void fail(std::string_view problem) const { fail_at(token_start_, problem); }
+  [[noreturn]] void fail_at(size_t position, std::string_view problem) const;
 
  private:
   void skip_space();
@@ -34,7 +48,7 @@ class Scanner {
 
   std::string_view text_;
   std::string source_name_;
-  size_t position_ = 0;
+  size_t position_ = 0, token_start_ = 0;
 };
 
 /// Puts any bytes between double quotes, on one line.

@@ -7,13 +7,8 @@ namespace {
 
 constexpr Interval kAnything;
 
-bool is_infinite(int64_t bound) { return bound == INT64_MIN || bound == INT64_MAX; }
-
-int64_t saturating_multiply(int64_t a, int64_t b) {
-  if (a == 0 || b == 0) return 0;
-  const int64_t infinity = (a < 0) == (b < 0) ? INT64_MAX : INT64_MIN;
-  return is_infinite(a) || is_infinite(b) ? infinity : apply(SizeOp::Mul, a, b).value_or(infinity);
-}
+// Only a low bound of INT64_MIN and a high bound of INT64_MAX are infinite. At the other end, each
+// is an ordinary number. Infinite means unbounded: a step of a rule or a proof may leave 64 bits.
 
 Interval add(Interval a, Interval b) {
   const auto sum = [](int64_t x, int64_t y, int64_t infinity) {
@@ -23,19 +18,26 @@ Interval add(Interval a, Interval b) {
 }
 
 Interval multiply(Interval a, Interval b) {
+  using Wide = __int128;
+  // Any multiple of this but zero is infinite again.
+  const auto top = [](Interval x) { return x.high == INT64_MAX ? Wide{1} << 63 : Wide{x.high}; };
+  const auto narrow = [](Wide x) {
+    return static_cast<int64_t>(std::clamp<Wide>(x, INT64_MIN, INT64_MAX));
+  };
   const auto [low, high] =
-      std::minmax({saturating_multiply(a.low, b.low), saturating_multiply(a.low, b.high),
-                   saturating_multiply(a.high, b.low), saturating_multiply(a.high, b.high)});
-  return {low, high};
+      std::minmax({Wide{a.low} * b.low, a.low * top(b), top(a) * b.low, top(a) * top(b)});
+  return {narrow(low), narrow(high)};
 }
 
 Interval quotient(Interval a, Interval b) {
   if (b.low < 0 || b.high == 0) return kAnything;
   const int64_t least = std::max<int64_t>(b.low, 1);
-  const auto divided = [](int64_t x, int64_t y) {
-    return is_infinite(x) ? x : apply(SizeOp::FloorDiv, x, y).value_or(0);
+  const auto divided = [](int64_t x, int64_t y, int64_t infinity) {
+    return x == infinity ? x : apply(SizeOp::FloorDiv, x, y).value_or(infinity);
   };
-  return {divided(a.low, a.low < 0 ? least : b.high), divided(a.high, a.high < 0 ? b.high : least)};
+  const bool vanishes = b.high == INT64_MAX;
+  return {a.low >= 0 && vanishes ? 0 : divided(a.low, a.low < 0 ? least : b.high, INT64_MIN),
+          a.high < 0 && vanishes ? -1 : divided(a.high, a.high < 0 ? b.high : least, INT64_MAX)};
 }
 
 Interval operation_bounds(SizeOp op, std::span<const Size> operands) {
@@ -45,7 +47,7 @@ Interval operation_bounds(SizeOp op, std::span<const Size> operands) {
     case SizeOp::Mod:
       if (b.low < 0 || b.high == 0) return kAnything;
       return {0,
-              std::min(is_infinite(b.high) ? b.high : b.high - 1, a.low >= 0 ? a.high : INT64_MAX)};
+              std::min(b.high == INT64_MAX ? b.high : b.high - 1, a.low >= 0 ? a.high : INT64_MAX)};
     case SizeOp::Min: return {std::min(a.low, b.low), std::min(a.high, b.high)};
     case SizeOp::Max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
     case SizeOp::Select: {
@@ -122,7 +124,7 @@ class Prover {
 Interval bounds_of(const SizeNode& node) {
   if (node.kind == Size::Kind::Index) {
     const int64_t extent = node.operands[0].bounds().high;
-    return {0, is_infinite(extent) ? extent : std::max<int64_t>(extent - 1, 0)};
+    return {0, extent == INT64_MAX ? extent : std::max<int64_t>(extent, 1) - 1};
   }
   if (node.kind == Size::Kind::Apply) return operation_bounds(node.op, node.operands);
   Interval total{0, 0};
@@ -134,18 +136,19 @@ Interval bounds_of(const SizeNode& node) {
   return total;
 }
 
-bool proves_non_negative(Size size) {
+bool proves_non_negative(Size size) { return proves_at_most(0, size); }
+
+bool proves_at_most(Size a, Size b) {
+  const auto fits = [](Size x) { return x.is_constant() || x.kind() == Size::Kind::Symbol; };
+  const int64_t high = a.bounds().high, low = b.bounds().low;
+  if (a == b || (high <= low && (high != INT64_MAX || fits(a)) && (low != INT64_MIN || fits(b))))
+    return true;
+  if (a.bounds().low > b.bounds().high) return false;
   try {
-    return Prover().non_negative(size);
+    return Prover().non_negative(a == 0 ? b : multiply_add(a, -1, b));
   } catch (const CompileError&) {
     return false;  // A step of the proof overflowed.
   }
-}
-
-bool proves_at_most(Size a, Size b) {
-  if (a == b || a.bounds().high <= b.bounds().low) return true;
-  if (a.bounds().low > b.bounds().high || a == INT64_MIN) return false;
-  return proves_non_negative(multiply_add(a, -1, b));
 }
 
 }  // namespace supple

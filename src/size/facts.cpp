@@ -63,16 +63,17 @@ Sizes Facts::consequences(Size condition) const {
 
 void Facts::replace(Size atom, Size value) {
   const SizeMap<Size> step = {{atom, value}};
-  SizeMap<Size> updated = step;
-  for (const auto& [from, to] : replacements_) {
-    const Size target = substitute(to, step);
-    updated.emplace(from, target);
+  const auto may_change = [&](Size size) { return size.mentions(atom.variables()[0]); };
+  std::vector<Equation> added;
+  for (auto& [from, to] : replacements_) {
+    if (may_change(to)) to = substitute(to, step);
+    if (from.kind() != Size::Kind::Apply || !may_change(from)) continue;
     // An operation that was replaced must still be recognised after its operands change.
     const Size source = substitute(from, step);
-    if (source.kind() == Size::Kind::Apply && !contains(target, source))
-      updated.emplace(source, target);
+    if (source.kind() == Size::Kind::Apply && !contains(to, source)) added.push_back({source, to});
   }
-  replacements_ = std::move(updated);
+  replacements_[atom] = value;
+  for (const Equation& equation : added) replacements_.emplace(equation.atom, equation.value);
   for (Size& condition : known_) condition = substitute(condition, step);
   std::erase_if(known_, [](Size condition) { return condition.is_constant(); });
 }

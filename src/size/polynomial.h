@@ -28,6 +28,7 @@ struct SizeNode {
   // Derived from the above.
   Sizes variables{};
   uint64_t hash = 0;
+  int depth = 0;
   bool has_index = false;
 };
 

@@ -207,6 +207,43 @@ Result extreme_by_order(Operands x) {
   return WHEN(proves_at_most(x[1], x[0]), x[kOp == Min ? 1 : 0]);
 }
 
+/// Slicing a slice from the front gives this. Without the rule, each slice doubles the size's text.
+Result minimum_of_remainder(Operands x) {
+  for (const int i : {0, 1}) {
+    const auto lone = lone_atom(x[i], Min);
+    const Size b = x[1 - i];
+    if (!lone || lone->sign != -1 || b.bounds().low < 0) continue;
+    const Operands y = lone->atom.operands();
+    if (y[0] == lone->rest || y[1] == lone->rest)
+      return min(lone->rest, y[y[0] == lone->rest ? 1 : 0] + b) - lone->atom;
+  }
+  return std::nullopt;
+}
+
+Result maximum_of_remainder(Operands x) {
+  for (const int i : {0, 1}) {
+    const auto lone = lone_atom(x[i], Min);
+    if (!lone || lone->sign != -1 || !x[1 - i].is_constant()) continue;
+    const Operands y = lone->atom.operands();
+    for (const int j : {0, 1}) {
+      if (proves_at_most(lone->rest - y[j], x[1 - i])) return max(lone->rest - y[1 - j], x[1 - i]);
+    }
+  }
+  return std::nullopt;
+}
+
+template <SizeOp kOp>
+Result merge_extremes(Operands x) {
+  for (const int i : {0, 1}) {
+    const auto lone = lone_atom(x[i], kOp);
+    if (!lone || lone->sign != 1 || !lone->rest.is_constant() || !x[1 - i].is_constant()) continue;
+    const Operands y = lone->atom.operands();
+    if (!y[1].is_constant()) continue;
+    return Size::apply(kOp, {y[0] + lone->rest, Size::apply(kOp, {y[1] + lone->rest, x[1 - i]})});
+  }
+  return std::nullopt;
+}
+
 /// `kNeutral` is the operand that leaves the other as it is.
 template <int64_t kNeutral>
 Result logic_with_constant(Operands x) {
@@ -233,7 +270,11 @@ constexpr Rule kRules[] = {
   {Mod, "(g * x + r) % (g * d) -> g * (x % d) + r if 0 <= r < g", modulo_scaled},
 
   {Min, "min(x, y) -> x if x <= y", extreme_by_order<Min>},
+  {Min, "min(min(x, a) + c, b) -> min(x + c, min(a + c, b)) for constants", merge_extremes<Min>},
+  {Min, "min(x - min(x, a), b) -> min(x, a + b) - min(x, a) if b >= 0", minimum_of_remainder},
   {Max, "max(x, y) -> y if x <= y", extreme_by_order<Max>},
+  {Max, "max(max(x, a) + c, b) -> max(x + c, max(a + c, b)) for constants", merge_extremes<Max>},
+  {Max, "max(x - min(y, z), c) -> max(x - z, c) if x - y <= c", maximum_of_remainder},
 
   {Select, "select(true, x, y) -> x", [](Operands x) { return WHEN(x[0].is_constant(), x[0] != 0 ? x[1] : x[2]); }},
   {Select, "select(c, x, x) -> x", [](Operands x) { return WHEN(x[1] == x[2], x[1]); }},

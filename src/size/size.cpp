@@ -44,9 +44,11 @@ uint64_t structural_hash(const SizeNode& node) {
   return hash;
 }
 
-void collect_variables(SizeNode& node) {
+void summarize_parts(SizeNode& node) {
   const auto absorb = [&](Size part) {
+    if (part.is_constant()) return;
     node.has_index |= part.has_index();
+    node.depth = std::max(node.depth, part.node()->depth + 1);
     for (const Size variable : part.variables()) {
       if (std::ranges::find(node.variables, variable) == node.variables.end()) {
         node.variables.push_back(variable);
@@ -62,7 +64,11 @@ void collect_variables(SizeNode& node) {
 std::optional<Size> rewrite(SizeOp op, std::span<const Size> operands) {
   for (const Rule& rule : rules()) {
     if (rule.op != op) continue;
-    if (std::optional<Size> result = rule.apply(operands)) return result;
+    try {
+      if (std::optional<Size> result = rule.apply(operands)) return result;
+    } catch (const CompileError&) {
+      continue;  // The rule's result is too large, but the size as it stands may not be.
+    }
   }
   return std::nullopt;
 }
@@ -149,7 +155,10 @@ Size intern(SizeNode node) {
   node.hash = structural_hash(node);
   const std::scoped_lock lock(mutex);
   if (const auto found = table->find(node); found != table->end()) return Size(*found);
-  collect_variables(node);
+  summarize_parts(node);
+  // Whatever walks a size recurses, and must not run out of stack.
+  constexpr int kMaxDepth = 1000;
+  if (node.depth > kMaxDepth) throw CompileError("a size is nested over {} deep", kMaxDepth);
   if (node.kind != Size::Kind::Symbol) node.bounds = bounds_of(node);
   auto& stored = const_cast<SizeNode&>(*table->insert(std::move(node)).first);
   if (is_variable(stored)) stored.variables = {Size(stored)};
@@ -181,8 +190,8 @@ Size Size::apply(SizeOp op, std::span<const Size> operands) {
     if (key(ordered[1]) < key(ordered[0])) std::swap(ordered[0], ordered[1]);
   }
   const Size result = intern({.kind = Kind::Apply, .op = op, .operands = std::move(ordered)});
-  const Interval bounds = result.bounds();
-  return bounds.low == bounds.high ? bounds.low : result;
+  const auto [low, high] = result.bounds();
+  return low == high && low != INT64_MIN && high != INT64_MAX ? low : result;
 }
 
 Size::Kind Size::kind() const { return is_constant() ? Kind::Constant : node_->kind; }
