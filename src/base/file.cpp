@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <ctime>
 #include <future>
 #include <system_error>
 
@@ -95,7 +96,10 @@ void write_file_atomically(const std::filesystem::path& path,
   static std::atomic<int> serial;
   std::error_code ignored;
   const std::filesystem::path target = exists ? std::filesystem::canonical(path, ignored) : path;
-  const std::string draft = fmt::format("{}.{}-{}.part", target.string(), getpid(), serial++);
+  // The time keeps this apart from what a killed process with the same id left behind.
+  const std::filesystem::path draft =
+      target.parent_path() /
+      fmt::format("supple-{}-{}-{}.part", getpid(), std::time(nullptr), serial++);
   const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file.get() < 0) throw failure();
   if ((exists && fchmod(file.get(), old.st_mode & 0777) != 0) || !write_all(file.get(), parts) ||

@@ -77,6 +77,8 @@ void read_size(Node& node, Conditions& /*c*/) {
   expect(x.rank() == 0 && (x.dtype() == DType::I64 || x.dtype() == DType::F64) &&
              node.attributes[kDeclared][0].kind() == Size::Kind::Symbol,
          node, "an i64 or f64 scalar, and a symbol");
+  // Data can be anything, so any bounds must come from checks.
+  expect(node.attributes[kDeclared][0].bounds() == Interval{}, node, "a signed symbol");
   node.dtype = x.dtype();
   node.shape = {};
 }
@@ -334,6 +336,8 @@ void attention(Node& node, Conditions& c) {
   const Value q = x[0], k = x[1], v = x[2];
   expect_float32(node);
   expect_lengths(node, {kNanRows}, 1);
+  const int64_t nan_rows = node.integer(kNanRows);
+  expect(nan_rows >= 0 && nan_rows <= static_cast<int>(NanRows::Zero), node, "a known nan_rows");
   expect(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && x[3].rank() == 0 && x.size() <= 5, node,
          "three operands of rank 4, a scale, and perhaps a bias");
   require_shape(c, node, k.shape(), {q.size(0), k.size(1), q.size(2), q.size(3)});

@@ -58,47 +58,74 @@ std::string check_text(const Check& check) {
 
 class Parser {
  public:
-  Parser(std::string_view text, std::string source_name) : scanner_(text, std::move(source_name)) {}
+  Parser(std::string_view text, std::string source_name, Digests digests)
+      : scanner_(text, std::move(source_name)), digests_(digests) {}
 
   std::unique_ptr<Graph> parse() {
     while (!scanner_.at_end()) {
-      if (scanner_.accept("size")) {
-        symbol();
-      } else if (scanner_.accept("require")) {
-        check(Check::Kind::Requirement);
-      } else if (scanner_.accept("assume")) {
-        check(Check::Kind::Assumption);
-      } else if (scanner_.accept("output")) {
-        output();
-      } else {
-        node();
+      const size_t start = scanner_.position();
+      try {
+        statement();
+      } catch (const SyntaxError&) {
+        throw;
+      } catch (const CompileError& error) {
+        scanner_.fail_at(start, error.what());
       }
     }
     if (graph_->outputs.empty()) scanner_.fail("expected an output");
-    for (const auto& [name, symbol] : symbols_) {
-      if (!bound_.contains(name)) scanner_.fail(fmt::format("nothing binds the size {}", name));
-    }
+    require_bound_symbols();
     return std::move(graph_);
   }
 
  private:
-  /// Puts the place in the text on an error that the graph raises.
-  template <class Action>
-  void here(Action action) {
-    try {
-      action();
-    } catch (const CompileError& error) {
-      scanner_.fail(error.what());
+  struct Declared {
+    Size symbol;
+    size_t position = 0;
+    bool bound = false;
+  };
+
+  void statement() {
+    if (scanner_.accept("size")) return symbol();
+    if (scanner_.accept("require")) return check(Check::Kind::Requirement);
+    if (scanner_.accept("assume")) return check(Check::Kind::Assumption);
+    if (scanner_.accept("output")) return output();
+    if (!scanner_.peek('%')) scanner_.fail("expected size, require, assume, output or a %value");
+    node();
+  }
+
+  /// This waits for the end, since a later check may put one symbol in the place of another.
+  void require_bound_symbols() const {
+    const auto fail = [&](Size symbol, std::string_view problem) {
+      scanner_.fail_at(symbols_.at(symbol.name()).position,
+                       fmt::format("the size {} {}", symbol.name(), problem));
+    };
+    for (const Size symbol : graph_->symbols()) {
+      if (!symbols_.at(symbol.name()).bound) fail(symbol, "is bound by no input or read_size");
+    }
+    std::unordered_set<std::string> used;
+    const auto use = [&](const Sizes& sizes) {
+      for (const Size size : sizes) {
+        for (const Size variable : size.variables()) used.insert(variable.name());
+      }
+    };
+    for (const Value value : graph_->live_nodes()) {
+      if (value.is(Op::ReadSize)) {
+        const Size symbol = value->attributes[attribute::kDeclared][0];
+        if (used.contains(symbol.name())) fail(symbol, "is used before it is read");
+      }
+      use(value.shape());
+      std::ranges::for_each(value->attributes, use);
     }
   }
 
   void symbol() {
+    const size_t position = scanner_.position();
     const std::string name(scanner_.word());
-    Interval bounds{0, INT64_MAX};
-    if (scanner_.accept("signed")) bounds = {};
-    const Size symbol = graph_->new_symbol(name, bounds);
-    if (symbol.name() != name) scanner_.fail(fmt::format("the name {} is taken", name));
-    symbols_[name] = symbol;
+    const Size symbol =
+        graph_->new_symbol(name, scanner_.accept("signed") ? Interval{} : Interval{0, INT64_MAX});
+    if (symbol.name() != name)
+      scanner_.fail_at(position, fmt::format("the name {} is taken, or not fit for a size", name));
+    symbols_[name] = {symbol, position};
   }
 
   /// `axes` is how many axis variables may occur.
@@ -109,7 +136,7 @@ class Parser {
       }
       const auto found = symbols_.find(std::string(name));
       if (found == symbols_.end()) scanner_.fail(fmt::format("there is no size named {}", name));
-      return found->second;
+      return found->second.symbol;
     });
   }
 
@@ -140,10 +167,11 @@ class Parser {
         check.message.append(scanner_.quoted());
       }
     } else {
-      check.message.append(to_string(check.condition) + " does not hold");
+      check.message.append(check.condition == 0 ? "this never holds"
+                                                : to_string(check.condition) + " does not hold");
     }
     check.location = location();
-    here([&] { graph_->add_check(check); });
+    graph_->add_check(check);
   }
 
   Value reference() {
@@ -176,10 +204,12 @@ class Parser {
   std::shared_ptr<const Data> data(const Node& node) {
     std::string bytes;
     if (scanner_.accept("digest")) {
+      if (digests_ == Digests::Refuse)
+        scanner_.fail("the values of this constant were left out; `supple opt -o` keeps them");
       scanner_.quoted();
       constexpr int64_t kMaxBytes = int64_t{1} << 32;
       const Interval size = (product(node.shape) * byte_width(node.dtype)).bounds();
-      if (size.low < 0 || size.high > kMaxBytes)
+      if (size.low < 0 || size.low != size.high || size.high > kMaxBytes)
         scanner_.fail("expected a fixed shape of at most 4 GB");
       bytes.resize(size.high);
     } else {
@@ -188,8 +218,9 @@ class Parser {
           const std::string_view text = scanner_.number();
           const auto [end, status] =
               std::from_chars(text.data(), text.data() + text.size(), element);
-          if (status != std::errc() || end != text.data() + text.size())
-            scanner_.fail("expected a number of this type");
+          if (status != std::errc() || end != text.data() + text.size() ||
+              (node.dtype == DType::Bool && element > 1))
+            scanner_.fail(fmt::format("expected a number of type {}", name(node.dtype)));
           bytes.append(reinterpret_cast<const char*>(&element), sizeof element);
         });
       });
@@ -224,14 +255,14 @@ class Parser {
     if (node.op == Op::Input) node.name = scanner_.quoted();
     if (node.op == Op::Constant) node.data = data(node);
     graph_->set_location(location());
-    here([&] { define(label, node); });
+    define(label, node);
   }
 
   void define(const std::string& label, const Node& node) {
     const Value value = graph_->add(node);
     if (has(node.op, kBindsSymbols)) {
       for (const Size size : node.attributes[attribute::kDeclared]) {
-        if (!size.is_constant() && !bound_.insert(size.name()).second)
+        if (!size.is_constant() && std::exchange(symbols_.at(size.name()).bound, true))
           throw CompileError("{} is bound twice", size.name());
       }
     }
@@ -244,9 +275,9 @@ class Parser {
   }
 
   Scanner scanner_;
+  Digests digests_;
   std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
-  std::unordered_map<std::string, Size> symbols_;
-  std::unordered_set<std::string> bound_;
+  std::unordered_map<std::string, Declared> symbols_;
   std::unordered_map<std::string, Value> values_;
 };
 
@@ -293,8 +324,9 @@ std::string to_text(const Graph& graph, Detail detail) {
   return text;
 }
 
-std::unique_ptr<Graph> parse_graph(std::string_view text, std::string source_name) {
-  return Parser(text, std::move(source_name)).parse();
+std::unique_ptr<Graph> parse_graph(std::string_view text, std::string source_name,
+                                   Digests digests) {
+  return Parser(text, std::move(source_name), digests).parse();
 }
 
 }  // namespace supple

@@ -12,6 +12,11 @@ enum class Detail : uint8_t {
 
 /// The text form, which `docs/ir.md` describes.
 std::string to_text(const Graph& graph, Detail detail = Detail::Readable);
-std::unique_ptr<Graph> parse_graph(std::string_view text, std::string source_name = "text");
+
+/// What to make of a constant that the text gives only as a digest.
+enum class Digests : uint8_t { AsZeros, Refuse };
+
+std::unique_ptr<Graph> parse_graph(std::string_view text, std::string source_name = "text",
+                                   Digests digests = Digests::AsZeros);
 
 }  // namespace supple

@@ -16,12 +16,12 @@ Value repeated_scalar(Value x) {
 
 /// Removes multiplications and divisions by scalars from `x`, and collects them in `scale`.
 Value peel_scale(Value x, Value& scale) {
-  if (!x.is(Op::Mul) && !x.is(Op::Div)) return x;
-  for (const int side : {1, 0}) {
-    const Value factor = repeated_scalar(x.operand(side));
-    if (!factor || (side == 0 && x.is(Op::Div))) continue;
+  while (x.is(Op::Mul) || x.is(Op::Div)) {
+    const Value right = repeated_scalar(x.operand(1));
+    const Value factor = right || x.is(Op::Div) ? right : repeated_scalar(x.operand(0));
+    if (!factor) break;
     scale = build::elementwise(x->op, {scale, factor});
-    return peel_scale(x.operand(1 - side), scale);
+    x = x.operand(right ? 0 : 1);
   }
   return x;
 }

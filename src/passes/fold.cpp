@@ -26,6 +26,24 @@ bool is_stored(Value value) {
   return (value.is(Op::Reshape) ? value.operand(0) : value).is(Op::Constant);
 }
 
+double bytes_of(Value constant) {
+  double bytes = static_cast<double>(byte_width(constant.dtype()));
+  for (const Size size : constant.shape()) bytes *= static_cast<double>(size.value());
+  return bytes;
+}
+
+/// Broadcasting lets a tiny model describe a constant that no memory holds. Packing and
+/// transforming weights makes them only a few times larger.
+double most_bytes_to_fold(const Values& nodes) {
+  constexpr double kAlways = 0x1p28, kGrowth = 64;
+  double largest = 0;
+  for (const Value value : nodes) {
+    if (value.is(Op::Constant))
+      largest = std::max(largest, static_cast<double>(value->data->bytes().size()));
+  }
+  return std::max(kAlways, kGrowth * largest);
+}
+
 /// The constant values that something not constant reads.
 Values values_to_fold(const Graph& graph, const Values& nodes, const NodeMap<bool>& constant) {
   NodeMap<bool> needed(graph);
@@ -51,10 +69,11 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph, const Evaluator& evalu
   NodeMap<bool> constant(graph);
   NodeMap<Value> copies(graph);
   const std::unique_ptr<Graph> constants = Graph().successor();
+  const double most_bytes = most_bytes_to_fold(nodes);
   for (const Value value : nodes) {
     constant[value] =
         !has(value->op, kBindsSymbols) && !has_symbols(value.shape()) &&
-        std::ranges::none_of(value->attributes, has_symbols) &&
+        std::ranges::none_of(value->attributes, has_symbols) && bytes_of(value) <= most_bytes &&
         std::ranges::all_of(value->operands, [&](Value operand) { return constant[operand]; });
     if (!constant[value]) continue;
     Values operands;
