@@ -22,24 +22,45 @@ const Attribute& Call::attribute(std::string_view name) const {
   return found->second;
 }
 
+const Attribute& Call::attribute(std::string_view name, Holding holding) const {
+  const Attribute& found = attribute(name);
+  const std::array has = {!found.integers.empty(), !found.reals.empty(), !found.text.empty(),
+                          found.tensor.has_value()};
+  constexpr std::array kNames = {"integers", "floats", "text"};
+  const auto wanted = static_cast<size_t>(holding);
+  if (!has[wanted] && std::ranges::count(has, true) > 0)
+    throw CompileError("the attribute {} must hold {}", name, kNames[wanted]);
+  return found;
+}
+
 // A writer may leave out a field whose value is zero, so an empty attribute is 0.
 int64_t Call::integer(std::string_view name, std::optional<int64_t> otherwise) const {
   if (otherwise && !has(name)) return *otherwise;
-  return attribute(name).integers.empty() ? 0 : attribute(name).integers[0];
+  const std::vector<int64_t>& values = attribute(name, Holding::Integers).integers;
+  return values.empty() ? 0 : values[0];
 }
 
 double Call::real(std::string_view name, double otherwise) const {
   if (!has(name)) return otherwise;
-  return attribute(name).reals.empty() ? 0 : attribute(name).reals[0];
+  const std::vector<float>& values = attribute(name, Holding::Reals).reals;
+  return values.empty() ? 0 : values[0];
 }
 
-std::string Call::text(std::string_view name, std::string_view otherwise) const {
-  return has(name) ? attribute(name).text : std::string(otherwise);
+std::string_view Call::choice(std::string_view name,
+                              std::initializer_list<std::string_view> choices) const {
+  if (!has(name)) return *choices.begin();
+  const std::string& text = attribute(name, Holding::Text).text;
+  if (std::ranges::count(choices, text) == 0) {
+    throw CompileError("the attribute {} is '{}', but must be one of {}", name, text,
+                       fmt::join(choices, ", "));
+  }
+  return text;
 }
 
 Sizes Call::integers(std::string_view name, Sizes otherwise) const {
   if (!has(name)) return otherwise;
-  return {attribute(name).integers.begin(), attribute(name).integers.end()};
+  const std::vector<int64_t>& values = attribute(name, Holding::Integers).integers;
+  return {values.begin(), values.end()};
 }
 
 Sizes Call::sizes(size_t position) const {
@@ -50,7 +71,13 @@ Sizes Call::sizes(size_t position) const {
     throw CompileError("input {} must be a short list of integers, but is {}", position,
                        type_text(x.dtype(), x.shape()));
   }
-  const Value list = build::reshape(x, {x.count()});
+  // Models write the limits of int64 for "to the end". No size is near them, and arithmetic on
+  // them would overflow.
+  const auto limit = [&](int64_t sign) {
+    return ops::scalar(graph, DType::I64, sign * (int64_t{1} << 60));
+  };
+  const Value list =
+      ops::clamp(build::convert(build::reshape(x, {x.count()}), DType::I64), limit(-1), limit(1));
   Sizes read;
   for (int64_t i = 0; i < x.count().value(); ++i) {
     read.push_back(ops::size_from(ops::slice(list, 0, {i, 1}), node.inputs[position]));

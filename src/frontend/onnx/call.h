@@ -23,7 +23,9 @@ class Call {
   const Attribute& attribute(std::string_view name) const;
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = std::nullopt) const;
   double real(std::string_view name, double otherwise) const;
-  std::string text(std::string_view name, std::string_view otherwise) const;
+  /// A text attribute that must be one of `choices`, of which the first is the default.
+  std::string_view choice(std::string_view name,
+                          std::initializer_list<std::string_view> choices) const;
   Sizes integers(std::string_view name, Sizes otherwise) const;
   /// The attribute `axis`, within the rank of the first input.
   int axis(std::optional<int64_t> otherwise) const {
@@ -40,6 +42,10 @@ class Call {
   const Operator& node;
   const Values inputs;
   const int64_t opset;
+
+ private:
+  enum class Holding : uint8_t { Integers, Reals, Text };
+  const Attribute& attribute(std::string_view name, Holding holding) const;
 };
 
 /// What an operator gives: one value, or several.

@@ -44,7 +44,10 @@ Value is_infinite(C c) {
 }
 
 Value power(C c) {
-  if (is_float(c[0].dtype())) return ops::power(c[0], build::convert(c[1], c[0].dtype()));
+  if (is_float(c[0].dtype())) {
+    return ops::widened(c[0],
+                        [&](Value x) { return ops::power(x, build::convert(c[1], x.dtype())); });
+  }
   return build::convert(
       apply(Op::Pow, {build::convert(c[0], DType::F64), build::convert(c[1], DType::F64)}),
       c[0].dtype());
@@ -72,7 +75,8 @@ Table elementwise_operators() {
       {"Erf", primitive(Op::Erf)},
       {"Exp", primitive(Op::Exp)},
       {"Floor", primitive(Op::Floor)},
-      {"Gelu", [](C c) { return ops::gelu(c[0], c.text("approximate", "none") == "tanh"); }},
+      {"Gelu",
+       [](C c) { return ops::gelu(c[0], c.choice("approximate", {"none", "tanh"}) == "tanh"); }},
       {"Greater", swapped(Op::Less)},
       {"GreaterOrEqual", swapped(Op::LessEqual)},
       {"HardSigmoid",

@@ -44,28 +44,37 @@ class Importer {
   std::unique_ptr<Graph> run() {
     for (const Tensor& tensor : model_.initializers) initializers_[tensor.name] = &tensor;
     for (const Input& input : model_.inputs) {
-      if (!initializers_.contains(input.name)) declare(input);
+      if (!initializers_.contains(input.name))
+        at(fmt::format("input '{}'", input.name), [&] { declare(input); });
     }
-    for (const Operator& node : model_.operators) {
-      graph_->set_location(fmt::format("{} at {}", node.type, place_of(node)));
-      try {
-        translate(node);
-      } catch (const CompileError& error) {
-        throw CompileError("{}: {}", graph_->location(), error.what());
-      }
-    }
+    for (const Operator& node : model_.operators)
+      at(fmt::format("{} at {}", node.type, place_of(node)), [&] { translate(node); });
     if (model_.outputs.empty()) throw CompileError("the graph has no outputs");
     for (const std::string& name : model_.outputs) graph_->outputs.push_back({value(name), name});
     return std::move(graph_);
   }
 
  private:
-  void declare(const Input& input) {
-    if (!input.dtype || !input.shape) {
-      throw CompileError(
-          "input '{}' must be a tensor with a known rank and a supported element type", input.name);
+  /// Attributes what `action` builds, and what it refuses, to this place in the model.
+  template <class Action>
+  void at(const std::string& place, Action action) {
+    graph_->set_location(place);
+    try {
+      action();
+    } catch (const CompileError& error) {
+      throw CompileError("{}: {}", place, error.what());
     }
-    graph_->set_location(fmt::format("input '{}'", input.name));
+  }
+
+  void define(const std::string& name, Value value) {
+    if (initializers_.contains(name) || !values_.emplace(name, value).second)
+      throw CompileError("the value '{}' is defined twice", name);
+  }
+
+  void declare(const Input& input) {
+    if (!input.type) throw CompileError("only tensors are supported");
+    const DType dtype = element_type(*input.type);
+    if (!input.shape) throw CompileError("its rank is not given");
     Sizes sizes;
     for (const Dimension& dimension : *input.shape) {
       const auto* name = std::get_if<std::string>(&dimension);
@@ -80,7 +89,7 @@ class Importer {
       graph_->assume(eq(sizes.back(), first), "the dimensions named '", *name, "' have the sizes ",
                      first, " and ", sizes.back());
     }
-    values_[input.name] = build::input(*graph_, input.name, *input.dtype, sizes);
+    define(input.name, build::input(*graph_, input.name, dtype, sizes));
   }
 
   Value value(const std::string& name) {
@@ -88,12 +97,12 @@ class Importer {
     const auto found = initializers_.find(name);
     if (found == initializers_.end())
       throw CompileError("nothing before this point gives the value '{}'", name);
-    return values_[name] = build::constant(*graph_, found->second->dtype, found->second->shape,
-                                           found->second->data);
+    return values_[name] = constant_from(*graph_, *found->second);
   }
 
   void translate(const Operator& node) {
     Values inputs;
+    inputs.reserve(node.inputs.size());
     for (const std::string& name : node.inputs)
       inputs.push_back(name.empty() ? Value() : value(name));
     const Results results = table().at(node.type)(Call(*graph_, node, inputs, model_.opset));
@@ -101,7 +110,7 @@ class Importer {
       if (node.outputs[i].empty()) continue;
       if (i >= results.size())
         throw CompileError("its output {} ('{}') is not supported", i, node.outputs[i]);
-      values_[node.outputs[i]] = results[i];
+      define(node.outputs[i], results[i]);
     }
   }
 

@@ -4,6 +4,7 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "base/file.h"
+#include "graph/builder.h"
 
 namespace supple::onnx {
 namespace {
@@ -157,7 +158,7 @@ class Reader {
   static void tensor_type(pbf_reader reader, Input& input) {
     while (reader.next()) {
       switch (reader.tag_and_type()) {
-        case number(1): input.dtype = find_element_type(reader.get_int64()); break;
+        case number(1): input.type = reader.get_int64(); break;
         case block(2):
           for_each_block(reader.get_message(), 1,
                          [&shape = input.shape.emplace()](pbf_reader each) {
@@ -187,7 +188,6 @@ class Reader {
 
   Tensor tensor(pbf_reader reader) {
     Tensor result;
-    int64_t type = 0;
     std::vector<int64_t> sizes, integers;
     std::string listed;
     std::optional<Bytes> raw;
@@ -196,7 +196,7 @@ class Reader {
       switch (reader.tag_and_type()) {
         case number(1):
         case block(1): read_integers(reader, sizes); break;
-        case number(2): type = reader.get_int64(); break;
+        case number(2): result.type = reader.get_int64(); break;
         case word(4): append_bytes(listed, reader.get_fixed32()); break;
         case double_word(10): append_bytes(listed, reader.get_fixed64()); break;
         case block(4):
@@ -217,16 +217,19 @@ class Reader {
         default: reader.skip();
       }
     }
+    const std::optional<DType> dtype = find_element_type(result.type);
+    if (!dtype) return result;
     try {
-      result.dtype = element_type(type);
       result.shape.assign(sizes.begin(), sizes.end());
-      for (const int64_t value : integers) append_bytes(listed, value, byte_width(result.dtype));
-      const int64_t expected = (product(result.shape) * byte_width(result.dtype)).value();
+      for (const int64_t value : integers) append_bytes(listed, value, byte_width(*dtype));
+      const int64_t expected = (product(result.shape) * byte_width(*dtype)).value();
+      if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }))
+        throw CompileError("its shape {} has a negative size", sizes);
       if (!raw && !external.empty()) raw = external_data(external, expected);
       const Bytes content = raw ? *raw : Bytes::copy_of(listed.data(), listed.size());
       if (std::ssize(content) != expected) {
         throw CompileError("it has {} bytes, but {} needs {}", content.size(),
-                           type_text(result.dtype, result.shape), expected);
+                           type_text(*dtype, result.shape), expected);
       }
       result.data = std::make_shared<Data>(content, /*borrowed=*/raw.has_value());
     } catch (const Error& error) {
@@ -247,6 +250,14 @@ class Reader {
     return entry;
   }
 
+  static size_t byte_count(const std::string& text, size_t otherwise) {
+    const char* const end = text.data() + text.size();
+    const auto [stop, status] = std::from_chars(text.data(), end, otherwise);
+    if (!text.empty() && (status != std::errc() || stop != end))
+      throw CompileError("'{}' is not an offset or a length", text);
+    return otherwise;
+  }
+
   Bytes external_data(std::map<std::string, std::string>& entries, size_t size) {
     const std::filesystem::path location =
         std::filesystem::path(entries["location"]).lexically_normal();
@@ -259,12 +270,9 @@ class Reader {
     }
     const auto [file, is_new] = files_.try_emplace(location.string());
     if (is_new) file->second = read_file(*folder_ / location);
-    size_t offset = 0;
-    const std::string& text = entries["offset"];
-    const bool is_number =
-        text.empty() ||
-        std::from_chars(text.data(), text.data() + text.size(), offset).ec == std::errc();
-    if (!is_number || offset > file->second.size() || size > file->second.size() - offset) {
+    const size_t offset = byte_count(entries["offset"], 0);
+    size = byte_count(entries["length"], size);
+    if (offset > file->second.size() || size > file->second.size() - offset) {
       throw CompileError("its data file {} is truncated, at {} bytes", location.string(),
                          file->second.size());
     }
@@ -281,8 +289,17 @@ class Reader {
 
 DType element_type(int64_t code) {
   const std::optional<DType> dtype = find_element_type(code);
-  if (!dtype) throw CompileError("the ONNX element type {} is not supported", code);
-  return *dtype;
+  if (dtype) return *dtype;
+  static const std::map<int64_t, std::string_view> names = {
+      {0, "undefined"},     {8, "string"},          {14, "complex64"},  {15, "complex128"},
+      {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"},
+      {21, "uint4"},        {22, "int4"},           {23, "float4e2m1"}, {24, "float8e8m0"}};
+  throw CompileError("the element type {} is not supported",
+                     names.contains(code) ? std::string(names.at(code)) : std::to_string(code));
+}
+
+Value constant_from(Graph& graph, const Tensor& tensor) {
+  return build::constant(graph, element_type(tensor.type), tensor.shape, tensor.data);
 }
 
 Model read_model(const Bytes& bytes, const std::optional<std::filesystem::path>& folder) {

@@ -11,7 +11,8 @@ namespace supple::onnx {
 
 struct Tensor {
   std::string name;
-  DType dtype = DType::F32;
+  /// A TensorProto.DataType. If Supple lacks it there is no data, and only a use is refused.
+  int64_t type = 0;
   Shape shape;
   std::shared_ptr<const Data> data;
 };
@@ -36,7 +37,8 @@ using Dimension = std::variant<std::monostate, int64_t, std::string>;
 
 struct Input {
   std::string name;
-  std::optional<DType> dtype;
+  /// A TensorProto.DataType, if the input is a tensor.
+  std::optional<int64_t> type;
   std::optional<std::vector<Dimension>> shape;
 };
 
@@ -53,5 +55,7 @@ Model read_model(const Bytes& bytes, const std::optional<std::filesystem::path>&
 
 /// From a TensorProto.DataType. Throws CompileError for a type that Supple lacks.
 DType element_type(int64_t code);
+
+Value constant_from(Graph& graph, const Tensor& tensor);
 
 }  // namespace supple::onnx

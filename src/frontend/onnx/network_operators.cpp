@@ -14,14 +14,17 @@ using ops::apply;
 using ops::Over;
 
 Value gemm(C c) {
-  if (c[0].rank() != 2 || c[1].rank() != 2)
+  if (c[1].rank() != 2 || (c.opset < 29 && c[0].rank() != 2))
     throw CompileError("needs matrices, but has ranks {} and {}", c[0].rank(), c[1].rank());
   const auto side = [&](size_t position, std::string_view flag) {
-    return c.integer(flag, 0) != 0 ? ops::swap_axes(c[position], 0, 1) : c[position];
+    const Value x = c[position];
+    return c.integer(flag, 0) != 0 && x.rank() > 1 ? ops::swap_axes(x, -1, -2) : x;
   };
   const Value result = ops::matmul(side(0, "transA"), side(1, "transB")) * c.real("alpha", 1);
-  return c.optional(2) ? result + ops::broadcast_to(c[2] * c.real("beta", 1), result.shape())
-                       : result;
+  // With a beta of zero, not even a NaN in C counts.
+  const double beta = c.real("beta", 1);
+  return c.optional(2) && beta != 0 ? result + ops::broadcast_to(c[2] * beta, result.shape())
+                                    : result;
 }
 
 build::Sliding sliding(C c, const Sizes& window) {
@@ -34,9 +37,17 @@ build::Sliding sliding(C c, const Sizes& window) {
     throw CompileError("the window, strides, dilations and pads do not suit an input of rank {}",
                        c[0].rank());
   }
+  const auto at_least = [](const Sizes& sizes, int64_t least, std::string_view what) {
+    if (std::ranges::any_of(sizes, [&](Size size) { return size.value() < least; }))
+      throw CompileError("the {} {} must each be at least {}", what, to_string(sizes), least);
+  };
+  at_least(pads, 0, "pads");
+  at_least(result.strides, 1, "strides");
+  at_least(result.dilations, 1, "dilations");
   result.before.assign(pads.begin(), pads.begin() + std::ssize(window));
   result.after.assign(pads.begin() + std::ssize(window), pads.end());
-  const std::string mode = c.text("auto_pad", "NOTSET");
+  const std::string_view mode =
+      c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""});
   if (mode.starts_with("SAME")) ops::pad_to_same(result, c[0], window, mode == "SAME_LOWER");
   return result;
 }

@@ -8,9 +8,10 @@ namespace {
 using C = const Call&;
 using ops::Negative;
 
-Value constant_from(Graph& graph, const std::optional<Tensor>& tensor) {
+Value value_attribute(C c) {
+  const std::optional<Tensor>& tensor = c.attribute("value").tensor;
   if (!tensor) throw CompileError("the value must be a tensor");
-  return build::constant(graph, tensor->dtype, tensor->shape, tensor->data);
+  return constant_from(c.graph, *tensor);
 }
 
 template <class T>
@@ -30,12 +31,11 @@ Value constant(C c) {
     if (c.has(name))
       return list_constant(c, DType::F32, c.attribute(name).reals, name.ends_with('s'));
   }
-  return constant_from(c.graph, c.attribute("value").tensor);
+  return value_attribute(c);
 }
 
 Value constant_of_shape(C c) {
-  const Value filler = c.has("value") ? constant_from(c.graph, c.attribute("value").tensor)
-                                      : ops::scalar(c.graph, DType::F32, 0);
+  const Value filler = c.has("value") ? value_attribute(c) : ops::scalar(c.graph, DType::F32, 0);
   return ops::broadcast_to(build::reshape(filler, {}), c.sizes(0));
 }
 
@@ -109,9 +109,10 @@ Value squeeze(C c) {
 }
 
 Value unsqueeze(C c) {
-  const std::vector<int64_t> given = c.fixed(1, "axes").value_or(std::vector<int64_t>());
+  const auto given = c.fixed(1, "axes");
+  if (!given) throw CompileError("the axes are missing");
   Shape shape = c[0].shape();
-  for (const int axis : sorted_axes(given, c[0].rank() + static_cast<int>(given.size())))
+  for (const int axis : sorted_axes(*given, c[0].rank() + static_cast<int>(given->size())))
     shape = ops::with_axis(shape, axis, 1);
   return build::reshape(c[0], shape);
 }
@@ -140,7 +141,8 @@ Value slice(C c) {
     const int axis = normalize_axis(axes ? (*axes)[i] : i, x.rank());
     const int64_t step = steps ? (*steps)[i] : 1;
     // Walking backward, ONNX starts at 0 where Python would take nothing.
-    const Size start = step < 0 ? max(starts[i], -x.size(axis)) : starts[i];
+    const bool may_precede = step < 0 && starts[i].bounds().low < -1;
+    const Size start = may_precede ? max(starts[i], -x.size(axis)) : starts[i];
     x = ops::slice(x, axis, ops::slice_range(c.graph, x.size(axis), start, ends[i], step));
   }
   return x;
@@ -155,7 +157,11 @@ Values split(C c) {
   equal.back() = extent - equal[0] * (count - 1);
   Values parts;
   Size start = 0;
-  for (const Size size : c.sizes(1, "split").value_or(equal)) {
+  const Sizes sizes = c.sizes(1, "split").value_or(equal);
+  if (std::ssize(sizes) != count)
+    throw CompileError("has {} outputs, but the {} sizes {}", count, sizes.size(),
+                       to_string(sizes));
+  for (const Size size : sizes) {
     parts.push_back(ops::slice(c[0], axis, {start, size}));
     start = start + size;
   }
@@ -180,12 +186,18 @@ Value gather_nd(C c) {
                     build::identity_permutation(static_cast<int>(batch + depth)));
 }
 
+Size single_size(C c, size_t position) {
+  const Sizes sizes = c.sizes(position);
+  if (sizes.size() != 1)
+    throw CompileError("input {} must be one integer, but has {}", position, sizes.size());
+  return sizes[0];
+}
+
 Value range(C c) {
-  for (const Value bound : c.all())
-    c.graph.require(eq(bound.count(), 1), "the bounds and the step must be scalars");
   if (!is_float(c[0].dtype()))
-    return build::convert(ops::arange(c.graph, c.sizes(0)[0], c.sizes(1)[0], c.sizes(2)[0]),
-                          c[0].dtype());
+    return build::convert(
+        ops::arange(c.graph, single_size(c, 0), single_size(c, 1), single_size(c, 2)),
+        c[0].dtype());
   const Real start = ops::real_from(c[0], "start"), end = ops::real_from(c[1], "limit");
   return ops::arange(c.graph, start, end, ops::real_from(c[2], "delta"), c[0].dtype());
 }
@@ -205,13 +217,18 @@ Value pad(C c) {
     before[axes[i]] = pads[i];
     after[axes[i]] = pads[axes.size() + i];
   }
-  const std::string mode = c.text("mode", "constant");
+  const std::string_view mode = c.choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (mode == "constant")
     return build::pad(x,
                       c.optional(2) ? build::reshape(c[2], {}) : ops::like(x, c.real("value", 0)),
                       before, after);
   const ops::Border border = ops::border_named(mode);
-  for (const int axis : axes) x = ops::pad_from_self(x, axis, before[axis], after[axis], border);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    // Cropping comes first, so what is cropped is not copied.
+    const Size start = max(-before[axis], 0), kept = x.size(axis) - start + min(after[axis], 0);
+    x = ops::pad_from_self(ops::slice(x, axis, {start, kept}), axis, max(before[axis], 0),
+                           max(after[axis], 0), border);
+  }
   return x;
 }
 
@@ -243,7 +260,7 @@ Table shape_operators() {
       {"Transpose", transpose},
       {"Trilu",
        [](C c) {
-         return ops::triangle(c[0], c.optional(1) ? c.sizes(1).at(0) : 0,
+         return ops::triangle(c[0], c.optional(1) ? single_size(c, 1) : 0,
                               c.integer("upper", 1) != 0);
        }},
       {"Unsqueeze", unsqueeze},
