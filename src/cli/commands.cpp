@@ -32,32 +32,34 @@ CompileOptions options_of(const Request& request) {
   return options;
 }
 
-std::unique_ptr<Graph> read_graph(const std::string& path) {
+std::unique_ptr<Graph> read_graph(const Request& request, Digests digests) {
+  const std::string& path = request.model;
   const Bytes bytes = read_file(path);
   const std::string extension = extension_of(path);
   if (extension == ".pt2")
     throw CompileError("{} needs PyTorch: compile it with supple.compile in Python", path);
-  return extension == ".ir" ? parse_graph(bytes.text(), path) : onnx::import_model(bytes, {path});
+  if (extension == ".ir") return parse_graph(bytes.text(), path, digests);
+  return onnx::import_model(bytes, {path, !request.ignore_dimension_names});
 }
 
-std::unique_ptr<Module> compile_model(const Request& request) {
-  Compiled compiled = compile(*read_graph(request.model), options_of(request));
+std::unique_ptr<Module> compile_model(const Request& request, Digests digests) {
+  Compiled compiled = compile(*read_graph(request, digests), options_of(request));
   auto module = std::make_unique<Module>();
   module->add_variant(std::move(compiled.plan), compiled.blobs);
   return module;
 }
 
-std::unique_ptr<Module> open_module(const Request& request) {
+std::unique_ptr<Module> open_module(const Request& request, Digests digests) {
   const std::string extension = extension_of(request.model);
   return extension == ".onnx" || extension == ".ir" || extension == ".pt2"
-             ? compile_model(request)
+             ? compile_model(request, digests)
              : Module::load(request.model);
 }
 
 /// A module, and the inputs to call it with.
 struct Session {
-  explicit Session(const Request& request)
-      : module(open_module(request)), options{options_of(request).threads} {
+  Session(const Request& request, Digests digests)
+      : module(open_module(request, digests)), options{options_of(request).threads} {
     for (const std::string& path : request.inputs) inputs.push_back(read_npy(path));
     for (const Tensor& input : inputs) views.push_back(input.view());
   }
@@ -99,11 +101,11 @@ void compile_command(const Request& request) {
           : request.outputs[0];
   if (std::error_code missing; std::filesystem::equivalent(path, request.model, missing))
     throw Error("{} is the model itself; choose another output", path);
-  compile_model(request)->save(path);
+  compile_model(request, Digests::Refuse)->save(path);
 }
 
 void run_command(const Request& request) {
-  const std::vector<Tensor> results = Session(request).run();
+  const std::vector<Tensor> results = Session(request, Digests::Refuse).run();
   if (request.outputs.size() > results.size()) {
     throw InputError("the module has {} outputs, but {} files were named for them", results.size(),
                      request.outputs.size());
@@ -119,7 +121,7 @@ void run_command(const Request& request) {
 
 void bench_command(const Request& request) {
   using Clock = std::chrono::steady_clock;
-  Session session(request);
+  Session session(request, Digests::AsZeros);
   std::vector<double> times;
   constexpr size_t kLeastCalls = 4, kMostCalls = 1'000'000;
   for (double total = 0;
@@ -136,14 +138,20 @@ void bench_command(const Request& request) {
   if (request.profile) print_profile(session, times.size());
 }
 
-void inspect_command(const Request& request) { fmt::print("{}", open_module(request)->explain()); }
+void inspect_command(const Request& request) {
+  fmt::print("{}", open_module(request, Digests::AsZeros)->explain());
+}
 
 void opt_command(const Request& request) {
   CompileOptions options = options_of(request);
   options.verify = true;
-  const bool all = request.passes == std::vector<std::string>{"all"};
-  const std::unique_ptr<Graph> graph =
-      run_passes(*read_graph(request.model), all ? default_pipeline() : request.passes, options);
+  std::vector<std::string> passes;
+  for (const std::string& name : request.passes)
+    std::ranges::copy(name == "all" ? default_pipeline() : std::vector{name},
+                      std::back_inserter(passes));
+  // A file is written with every constant in full, where zeros would pass for the real values.
+  const Digests digests = request.outputs.empty() ? Digests::AsZeros : Digests::Refuse;
+  const std::unique_ptr<Graph> graph = run_passes(*read_graph(request, digests), passes, options);
   if (request.outputs.empty()) return fmt::print("{}", to_text(*graph));
   const std::string text = to_text(*graph, Detail::Complete);
   write_file_atomically(request.outputs[0], {std::as_bytes(std::span(text))});

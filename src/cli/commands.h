@@ -12,6 +12,7 @@ struct Request {
   int threads = 0;
   double seconds = 1;
   bool print_before = false, print_after = false, profile = false;
+  bool ignore_dimension_names = false;
 };
 
 /// These throw supple::Error for a model or an input that is refused.

@@ -20,6 +20,8 @@ void declare_commands(CLI::App& app, Request& request) {
     sub->add_option("--target", request.target, "cpu (this machine's best), avx512, avx2 or neon");
     sub->add_option("--threads", request.threads, "by default, all cores")
         ->check(CLI::Range(1, runtime::kMaxThreads));
+    sub->add_flag("--ignore-dimension-names", request.ignore_dimension_names,
+                  "let ONNX dimensions that share a name differ in size");
     sub->add_flag("--print-ir-before-all", request.print_before,
                   "print the graph to stderr before each pass");
     sub->add_flag("--print-ir-after-all", request.print_after,
@@ -84,7 +86,9 @@ int main(int argc, char** argv) {
   // A file size limit should give an error, not end the process.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return run_program(argc, argv);
+    const int status = run_program(argc, argv);
+    if (std::fflush(stdout) != 0) throw Error("cannot write to standard output");
+    return status;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "supple: %s\n", error.what());
     return kRefused;

@@ -50,8 +50,10 @@ Header parse_header(std::string_view text) {
     if (key == "descr") {
       parse_type(scanner, header);
     } else if (key == "fortran_order") {
-      header.fortran_order = scanner.word() == "True";
+      header.fortran_order = scanner.accept("True");
+      if (!header.fortran_order) scanner.expect("False");
     } else {
+      if (key != "shape") throw Error("its header has the unknown key '{}'", key);
       scanner.expect("(");
       for (header.shape.emplace(); !scanner.accept(")"); scanner.accept(",")) {
         header.shape->push_back(scanner.integer());
@@ -76,6 +78,9 @@ runtime::Tensor parse_npy(const Bytes& file) {
   if (!header.dtype || !header.shape) throw Error("its header lacks the type or the shape");
   if (header.shape->size() > kMaxRank)
     throw Error("it has {} dimensions, and the limit is {}", header.shape->size(), kMaxRank);
+
+  if (std::ranges::any_of(*header.shape, [](int64_t size) { return size < 0; }))
+    throw Error("its shape {} has a negative size", *header.shape);
 
   runtime::Tensor tensor{*header.dtype, *header.shape, {}};
   const size_t size = runtime::byte_size(tensor.dtype, tensor.shape),
