@@ -27,32 +27,33 @@ bool is_stored(Value value) {
 }
 
 double bytes_of(Value constant) {
-  double bytes = static_cast<double>(byte_width(constant.dtype()));
+  auto bytes = static_cast<double>(byte_width(constant.dtype()));
   for (const Size size : constant.shape()) bytes *= static_cast<double>(size.value());
   return bytes;
 }
 
 /// Broadcasting lets a tiny model describe a constant that no memory holds. Packing and
-/// transforming weights makes them only a few times larger.
-double most_bytes_to_fold(const Values& nodes) {
-  constexpr double kAlways = 0x1p28, kGrowth = 64;
+/// transforming weights makes them only some times larger.
+double most_bytes_to_store(const Values& nodes, const NodeMap<bool>& constant) {
+  constexpr double kAlways = 0x1p28, kGrowth = 256;
   double largest = 0;
   for (const Value value : nodes) {
-    if (value.is(Op::Constant))
-      largest = std::max(largest, static_cast<double>(value->data->bytes().size()));
+    if (constant[value] && value.is(Op::Constant)) largest = std::max(largest, bytes_of(value));
   }
   return std::max(kAlways, kGrowth * largest);
 }
 
 /// The constant values that something not constant reads.
 Values values_to_fold(const Graph& graph, const Values& nodes, const NodeMap<bool>& constant) {
+  const double most_bytes = most_bytes_to_store(nodes, constant);
   NodeMap<bool> needed(graph);
   for (const Output& output : graph.outputs) needed[output.value] = true;
   Values folded;
   for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
     const Value value = *at;
     if (constant[value] && !needed[value]) continue;
-    if (constant[value] && !is_generated(value) && !is_stored(value)) {
+    if (constant[value] && !is_generated(value) && !is_stored(value) &&
+        bytes_of(value) <= most_bytes) {
       folded.push_back(value);
     } else {
       for (const Value operand : value->operands) needed[operand] = true;
@@ -69,11 +70,10 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph, const Evaluator& evalu
   NodeMap<bool> constant(graph);
   NodeMap<Value> copies(graph);
   const std::unique_ptr<Graph> constants = Graph().successor();
-  const double most_bytes = most_bytes_to_fold(nodes);
   for (const Value value : nodes) {
     constant[value] =
         !has(value->op, kBindsSymbols) && !has_symbols(value.shape()) &&
-        std::ranges::none_of(value->attributes, has_symbols) && bytes_of(value) <= most_bytes &&
+        std::ranges::none_of(value->attributes, has_symbols) &&
         std::ranges::all_of(value->operands, [&](Value operand) { return constant[operand]; });
     if (!constant[value]) continue;
     Values operands;

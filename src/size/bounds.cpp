@@ -139,6 +139,7 @@ Interval bounds_of(const SizeNode& node) {
 bool proves_non_negative(Size size) { return proves_at_most(0, size); }
 
 bool proves_at_most(Size a, Size b) {
+  // Symbols and constants lie within 64 bits even where their bounds are infinite.
   const auto fits = [](Size x) { return x.is_constant() || x.kind() == Size::Kind::Symbol; };
   const int64_t high = a.bounds().high, low = b.bounds().low;
   if (a == b || (high <= low && (high != INT64_MAX || fits(a)) && (low != INT64_MIN || fits(b))))

@@ -24,6 +24,18 @@ std::optional<std::pair<Size, Interval>> tightened(Size condition) {
   return std::pair(symbol, bounds);
 }
 
+/// What `operation == value` says about the operands, if it brings in no other symbol.
+Sizes operand_bounds(Size operation, Size value) {
+  if (!std::ranges::all_of(value.variables(), [&](Size v) { return operation.mentions(v); }))
+    return {};
+  const std::span<const Size> x = operation.operands();
+  if (operation.is(SizeOp::Min)) return {ge(x[0], value), ge(x[1], value)};
+  if (operation.is(SizeOp::Max)) return {le(x[0], value), le(x[1], value)};
+  if (operation.is(SizeOp::FloorDiv) && x[1].bounds().low > 0)
+    return {ge(x[0], value * x[1]), lt(x[0], (value + 1) * x[1])};
+  return {};
+}
+
 }  // namespace
 
 void Facts::declare(Size symbol) { births_.emplace(symbol.name(), births_.size()); }
@@ -53,7 +65,9 @@ std::optional<Facts::Equation> Facts::solve(Size condition) const {
 
 Sizes Facts::consequences(Size condition) const {
   const std::optional<Equation> equation = solve(simplify(condition));
-  if (!equation || equation->atom.kind() != Size::Kind::Symbol) return {};
+  if (!equation) return {};
+  if (equation->atom.kind() != Size::Kind::Symbol)
+    return operand_bounds(equation->atom, equation->value);
   const Interval bounds = equation->atom.bounds();
   Sizes conditions;
   if (bounds.low != INT64_MIN) conditions.push_back(ge(equation->value, bounds.low));

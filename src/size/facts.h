@@ -19,8 +19,8 @@ class Facts {
   /// Returns whether `simplify` may now give other answers.
   bool learn(Size condition);
 
-  /// What must hold of the remaining symbols for `condition` to remove one. Learn these first,
-  /// or the bounds of the removed symbol are lost.
+  /// What must hold of the remaining symbols for `condition` to remove a symbol or an operation.
+  /// Learn these first, or the bounds of what is removed are lost.
   Sizes consequences(Size condition) const;
 
   Size simplify(Size size) const { return substitute(size, replacements_); }

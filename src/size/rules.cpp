@@ -203,6 +203,8 @@ Result order_of_extreme(Operands x) {
 
 template <SizeOp kOp>
 Result extreme_by_order(Operands x) {
+  const Size neutral = kOp == Min ? INT64_MAX : INT64_MIN;
+  if (x[0] == neutral || x[1] == neutral) return x[x[0] == neutral ? 1 : 0];
   if (proves_at_most(x[0], x[1])) return x[kOp == Min ? 0 : 1];
   return WHEN(proves_at_most(x[1], x[0]), x[kOp == Min ? 1 : 0]);
 }

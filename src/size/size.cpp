@@ -20,8 +20,19 @@ bool is_variable(const SizeNode& node) {
   return node.kind == Size::Kind::Symbol || node.kind == Size::Kind::Index;
 }
 
+/// The structural hash is the same for all variables of one name, such as every loop's `i0`, and
+/// so for all that is built on them. The table must tell these apart, or it slows as it fills.
 struct NodeHash {
-  size_t operator()(const SizeNode& node) const { return node.hash; }
+  size_t operator()(const SizeNode& node) const {
+    uint64_t hash = node.hash;
+    const auto absorb = [&](Size part) {
+      hash = mix(hash, part.is_constant() ? part.value() : std::bit_cast<intptr_t>(part.node()));
+    };
+    if (node.kind == Size::Kind::Symbol) hash = mix(mix(hash, node.bounds.low), node.bounds.high);
+    std::ranges::for_each(node.operands, absorb);
+    for (const Monomial& term : node.terms) std::ranges::for_each(term.atoms, absorb);
+    return hash;
+  }
 };
 
 struct NodeEqual {

@@ -133,6 +133,7 @@ TEST_F(SizeRules, OverflowIsAnError) {
 
 TEST_F(SizeRules, TheLimitsThemselvesAreOrdinaryNumbers) {
   EXPECT_EQ(evaluate(floor_div(INT64_MAX, n), {{"n", 2}}), INT64_MAX / 2);
+  EXPECT_EQ(max(-n, INT64_MIN), -n);
   EXPECT_EQ(evaluate(floor_div(INT64_MIN, n), {{"n", 2}}), INT64_MIN / 2);
   EXPECT_EQ(evaluate(min(s + 5, -INT64_MAX), {{"s", 0}}), -INT64_MAX);
 }
@@ -201,6 +202,12 @@ TEST_F(SizeFacts, AnEqualityRemovesTheLaterSymbol) {
   EXPECT_EQ(facts.decide(ge(n, 1)), true);
   EXPECT_EQ(facts.decide(eq(m, n)), false);
   EXPECT_EQ(facts.decide(ge(n, 3)), std::nullopt);
+}
+
+TEST_F(SizeFacts, FixingAnOperationBoundsItsOperands) {
+  EXPECT_EQ(Facts().consequences(eq(min(n, m), 2)).size(), 2);
+  EXPECT_EQ(Facts().consequences(eq(floor_div(n, 3), 2)), (Sizes{ge(n, 6), le(n, 8)}));
+  EXPECT_EQ(Facts().consequences(eq(n - floor_div(n + 1, 2), 2)), (Sizes{le(n, 5), ge(n, 4)}));
 }
 
 Size parse(std::string_view text, const Sizes& variables) {

@@ -86,6 +86,16 @@ def test_padding_crops_before_it_copies(mode):
         assert_agrees(module, model, floats(5), np.array(pads))
 
 
+def test_a_later_node_may_fix_the_size_of_a_slice():
+    text = "(float[1, c, 5] x) => (y) { t = Slice(x, one, end, one, three) y = Conv(t, w) }"
+    model = parse(text, w=floats(2, 2, 1), three=[3], **LISTS)
+    module = supple.compile(model)
+    for channels in [5, 7]:
+        assert_agrees(module, model, floats(1, channels, 5))
+    with pytest.raises(supple.InputError, match=r"Conv.*2 channels"):
+        module(floats(1, 8, 5))
+
+
 def test_gemm_ignores_a_bias_whose_beta_is_zero():
     model = parse(
         "(float[n, 2] a, float[2] c) => (y) { y = Gemm<beta = 0.0>(a, b, c) }", b=floats(2, 2)
@@ -145,7 +155,7 @@ def test_shapes_read_from_data(node, lists, bad):
         assert_agrees(module, model, floats(2, 6), np.array(sizes))
 
 
-@pytest.mark.parametrize("step", [1, 2, -1, -3])
+@pytest.mark.parametrize("step", [1, 2, -1, -3, END, -END])
 def test_slice_bounds_read_from_data(step):
     text = "(float[n] x, int64[1] i, int64[1] j) => (y) { y = Slice(x, i, j, zero, step) }"
     model = parse(text, zero=[0], step=[step])

@@ -89,7 +89,8 @@ def test_an_input_with_an_initializer_is_a_weight():
 
 def test_all_unsupported_operators_are_listed_at_once():
     text = """(float[n] x) => (y) {
-        a = Unheard(x) b = Relu(a) [second] c = vendor.Relu(b, words) d = Unheard(c) y = Novel(d) }"""
+        a = Unheard(x) b = Relu(a) [second] c = vendor.Relu(b, words) d = Unheard(c) y = Novel(d)
+    }"""
     with pytest.raises(supple.CompileError) as refusal:
         supple.compile(parse(text, words=np.array(["of a type that is unsupported too"], object)))
     assert str(refusal.value).splitlines()[1:] == [

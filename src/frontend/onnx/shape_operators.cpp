@@ -143,7 +143,13 @@ Value slice(C c) {
     // Walking backward, ONNX starts at 0 where Python would take nothing.
     const bool may_precede = step < 0 && starts[i].bounds().low < -1;
     const Size start = may_precede ? max(starts[i], -x.size(axis)) : starts[i];
-    x = ops::slice(x, axis, ops::slice_range(c.graph, x.size(axis), start, ends[i], step));
+    // A step that no size comes near takes one element, and arithmetic on it would overflow.
+    constexpr int64_t kEndless = int64_t{1} << 48;
+    const bool takes_one = step >= kEndless || step <= -kEndless;
+    ops::Range range = ops::slice_range(c.graph, x.size(axis), start, ends[i],
+                                        takes_one ? std::clamp<int64_t>(step, -1, 1) : step);
+    if (takes_one) range.count = min(range.count, 1);
+    x = ops::slice(x, axis, range);
   }
   return x;
 }
