@@ -107,8 +107,8 @@ std::string Scanner::quoted() {
     unsigned char letter = text_[position_++];
     if (letter == '\\') {
       const std::string_view digits = text_.substr(position_, 2);
-      const char* end = digits.data() + digits.size();
-      if (digits.size() != 2 || std::from_chars(digits.data(), end, letter, 16).ptr != end) {
+      const auto read = std::from_chars(digits.data(), digits.data() + digits.size(), letter, 16);
+      if (read.ptr - digits.data() != 2) {
         fail_at(position_, "expected two hexadecimal digits");
       }
       position_ += 2;

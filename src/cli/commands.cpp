@@ -124,12 +124,12 @@ void bench_command(const Request& request) {
   Session session(request, Digests::AsZeros);
   std::vector<double> times;
   constexpr size_t kLeastCalls = 4, kMostCalls = 1'000'000;
-  for (double total = 0;
-       times.size() < kLeastCalls || (total < request.seconds * 1000 && times.size() < kMostCalls);
-       total += times.back()) {
+  double total = 0;
+  while (times.size() < kLeastCalls ||
+         (total < request.seconds * 1000 && times.size() < kMostCalls)) {
     const Clock::time_point start = Clock::now();
     session.run();
-    times.push_back(milliseconds(Clock::now() - start));
+    total += times.emplace_back(milliseconds(Clock::now() - start));
   }
   const double first = times.front();
   std::ranges::sort(times);

@@ -93,6 +93,7 @@ runtime::Tensor parse_npy(const Bytes& file) {
     std::ranges::reverse(tensor.bytes.span().subspan(at, width));
   if (header.fortran_order && size > 0) {
     std::vector<int64_t> strides;
+    strides.reserve(tensor.shape.size());
     for (int64_t stride = width; const int64_t extent : tensor.shape)
       strides.push_back(std::exchange(stride, stride * extent));
     tensor.bytes = runtime::pack({tensor.bytes.data(), tensor.dtype, tensor.shape, strides});

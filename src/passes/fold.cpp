@@ -49,8 +49,8 @@ Values values_to_fold(const Graph& graph, const Values& nodes, const NodeMap<boo
   NodeMap<bool> needed(graph);
   for (const Output& output : graph.outputs) needed[output.value] = true;
   Values folded;
-  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
-    const Value value = *at;
+  for (size_t i = nodes.size(); i-- > 0;) {
+    const Value value = nodes[i];
     if (constant[value] && !needed[value]) continue;
     if (constant[value] && !is_generated(value) && !is_stored(value) &&
         bytes_of(value) <= most_bytes) {

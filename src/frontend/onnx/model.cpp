@@ -48,7 +48,8 @@ class Reader {
 
   Model model() {
     bool has_graph = false;
-    for (pbf_reader reader(bytes_.text().data(), bytes_.size()); reader.next();) {
+    const std::string_view content = bytes_.text();
+    for (pbf_reader reader(content.data(), content.size()); reader.next();) {
       switch (reader.tag_and_type()) {
         case block(7):
           has_graph = true;

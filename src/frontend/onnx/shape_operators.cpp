@@ -99,11 +99,12 @@ Value squeeze(C c) {
     std::erase(shape, Size(1));
     return build::reshape(c[0], shape);
   }
-  const Axes axes = sorted_axes(*given, c[0].rank());
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    c.graph.require(eq(shape[*axis], 1), "cannot squeeze dimension ", Size(*axis), " of the shape ",
+  Axes axes = sorted_axes(*given, c[0].rank());
+  std::ranges::reverse(axes);
+  for (const int axis : axes) {
+    c.graph.require(eq(shape[axis], 1), "cannot squeeze dimension ", Size(axis), " of the shape ",
                     c[0].shape());
-    shape = ops::without_axis(shape, *axis);
+    shape = ops::without_axis(shape, axis);
   }
   return build::reshape(c[0], shape);
 }
