@@ -144,6 +144,11 @@ def test_a_wrong_input_is_named(inputs, problem):
         supple.compile(parse(f"({inputs}) => (y) {{ y = Identity(x) }}"))
 
 
+def test_an_old_opset_is_refused():
+    with pytest.raises(supple.CompileError, match="opset 6, and the oldest supported is 7"):
+        supple.compile(parse("(float[n] x) => (y) { y = Neg(x) }", opset=6))
+
+
 def test_any_text_may_name_a_dimension():
     names = ["a + b", "a - b", "i0", "min", "let", "7", "höhe", 'quote"\n']
     model = parse(f"(float[{', '.join('?' * len(names))}] x) => (y) {{ y = Neg(x) }}")

@@ -23,7 +23,7 @@ BFLOAT16 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
 # Any other refusal is a failure.
 KNOWN_LIMITS = re.compile(
     "the element type .* is not supported|only tensors are supported|training mode"
-    "|MaxPool.*its output 1|the oldest supported is 7"
+    "|MaxPool.*its output 1"
 )
 
 
@@ -32,7 +32,13 @@ def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The reference results overflow on purpose.
         loaded = load_model_tests(kind="node")
-    return [case for case in loaded if operators_of(case) <= OPERATORS]
+    chosen = [case for case in loaded if operators_of(case) <= OPERATORS]
+    for case in chosen:
+        # A case has the opset in which its operator last changed, which for Not is the first.
+        for opset in case.model.opset_import:
+            if not opset.domain:
+                opset.version = max(opset.version, 7)
+    return chosen
 
 
 def operators_of(case):
