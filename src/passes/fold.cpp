@@ -26,15 +26,34 @@ bool is_stored(Value value) {
   return (value.is(Op::Reshape) ? value.operand(0) : value).is(Op::Constant);
 }
 
+double bytes_of(Value constant) {
+  auto bytes = static_cast<double>(byte_width(constant.dtype()));
+  for (const Size size : constant.shape()) bytes *= static_cast<double>(size.value());
+  return bytes;
+}
+
+/// Broadcasting lets a tiny model describe a constant that no memory holds. Packing and
+/// transforming weights makes them only some times larger.
+double most_bytes_to_store(const Values& nodes, const NodeMap<bool>& constant) {
+  constexpr double kAlways = 0x1p28, kGrowth = 256;
+  double largest = 0;
+  for (const Value value : nodes) {
+    if (constant[value] && value.is(Op::Constant)) largest = std::max(largest, bytes_of(value));
+  }
+  return std::max(kAlways, kGrowth * largest);
+}
+
 /// The constant values that something not constant reads.
 Values values_to_fold(const Graph& graph, const Values& nodes, const NodeMap<bool>& constant) {
+  const double most_bytes = most_bytes_to_store(nodes, constant);
   NodeMap<bool> needed(graph);
   for (const Output& output : graph.outputs) needed[output.value] = true;
   Values folded;
-  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
-    const Value value = *at;
+  for (size_t i = nodes.size(); i-- > 0;) {
+    const Value value = nodes[i];
     if (constant[value] && !needed[value]) continue;
-    if (constant[value] && !is_generated(value) && !is_stored(value)) {
+    if (constant[value] && !is_generated(value) && !is_stored(value) &&
+        bytes_of(value) <= most_bytes) {
       folded.push_back(value);
     } else {
       for (const Value operand : value->operands) needed[operand] = true;
