@@ -32,9 +32,9 @@ class Convention:
     def is_flat(self) -> bool:
         """Whether it takes tensors by position, and returns one or a plain tuple of them."""
         by_position = [(name_at(self.positional, i), TENSOR) for i in range(len(self.arguments))]
-        return list(self.arguments.items()) == by_position and (
-            self.result == TENSOR or self.result == _tuple_of_tensors(len(self.result[-1]))
-        )
+        count = len(self.result[2]) if self.result[0] == "tuple" else 0
+        is_plain = self.result in (TENSOR, _tuple_of_tensors(count))
+        return is_plain and list(self.arguments.items()) == by_position
 
     def match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
         """The inputs, or None if the arguments have another structure."""
@@ -55,7 +55,8 @@ class Convention:
                 f"but was given {len(given)} ({', '.join(given)})"
             )
         name = next(n for n, spec in self.arguments.items() if describe(n, given[n], {}) != spec)
-        return f"argument '{name}' must be {_in_words(self.arguments[name])}, but is {_in_words(describe(name, given[name], {}))}"
+        wanted, actual = self.arguments[name], describe(name, given[name], {})
+        return f"argument '{name}' must be {_in_words(wanted)}, but is {_in_words(actual)}"
 
 
 def name_at(positional: list[str], position: int) -> str:

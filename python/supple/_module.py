@@ -57,7 +57,7 @@ class Module:
         return self._native.explain()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes every variant, and the weights, to one file. A failure leaves any old file whole."""
+        """Writes every variant, and the weights, to one file. A failure leaves an old one whole."""
         self._require_compiled()
         self._native.save(Path(path))
 
@@ -116,7 +116,8 @@ class Module:
                 raise InputError(_core.describe_refusals(refusals))
             problem = assumptions[0].message
         else:
-            problem = f"{self._conventions[0].describe_mismatch(args, kwargs)}; the signature is {self.signature}"
+            mismatch = self._conventions[0].describe_mismatch(args, kwargs)
+            problem = f"{mismatch}; the signature is {self.signature}"
             if self._source is None or not self._source.takes_new_structures:
                 raise InputError(problem)
         if len(self._conventions) == _core.max_variants:

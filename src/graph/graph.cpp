@@ -35,6 +35,12 @@ bool same_node(const Node& a, const Node& b) {
          a.attributes == b.attributes && same_data(a.data.get(), b.data.get());
 }
 
+bool has_symbols(const Sizes& sizes) {
+  return std::ranges::any_of(sizes, [](Size size) {
+    return std::ranges::count(size.variables(), Size::Kind::Symbol, &Size::kind) > 0;
+  });
+}
+
 void apply_rule(Node& node, Conditions& conditions) {
   const OpInfo& op = info(node.op);
   const auto count = static_cast<int>(node.operands.size());
@@ -173,11 +179,26 @@ void Graph::add_check(Check check) {
   if (check.condition == 1) return;
   checks_.push_back(check);
   if (!facts_.learn(check.condition)) return;
+  const std::vector<const Node*> changed = simplify_nodes();
+  // Replacing min(n, 1) by 1 hides why a slice of that length fits, so its rule must speak again.
+  if (!check.condition.is(SizeOp::IsZero)) return;
+  for (const Node* node : changed) {
+    Node again = *node;
+    apply_rule(again, *this);
+  }
+}
+
+std::vector<const Node*> Graph::simplify_nodes() {
+  std::vector<const Node*> changed;
   by_hash_.clear();
   for (Node& node : nodes_) {
+    const uint64_t before = node_hash(node);
     simplify_sizes(node);
-    by_hash_.emplace(node_hash(node), &node);
+    const uint64_t after = node_hash(node);
+    by_hash_.emplace(after, &node);
+    if (after != before) changed.push_back(&node);
   }
+  return changed;
 }
 
 void Graph::set_location(std::string location) {
@@ -196,6 +217,17 @@ Values Graph::live_nodes() const {
   }
   std::ranges::reverse(result);
   return result;
+}
+
+NodeMap<bool> constant_nodes(const Graph& graph) {
+  NodeMap<bool> constant(graph);
+  for (const Value value : graph.live_nodes()) {
+    constant[value] =
+        !has(value->op, kBindsSymbols) && !has_symbols(value.shape()) &&
+        std::ranges::none_of(value->attributes, has_symbols) &&
+        std::ranges::all_of(value->operands, [&](Value operand) { return constant[operand]; });
+  }
+  return constant;
 }
 
 void verify(const Graph& graph) {

@@ -173,6 +173,8 @@ class Graph : public Conditions {
 
  private:
   void simplify_sizes(Node& node) const;
+  /// Brings every node up to date with the facts, and returns those that changed.
+  std::vector<const Node*> simplify_nodes();
 
   std::deque<Node> nodes_;
   std::unordered_multimap<uint64_t, const Node*> by_hash_;
@@ -196,6 +198,9 @@ class NodeMap {
  private:
   std::deque<T> items_;
 };
+
+/// Marks the nodes that depend on no input and no symbol, and so can be computed while compiling.
+NodeMap<bool> constant_nodes(const Graph& graph);
 
 /// Throws InternalError unless every node obeys its shape rule, by proof.
 void verify(const Graph& graph);

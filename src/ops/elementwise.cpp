@@ -49,6 +49,18 @@ Value integer_power(Value base, int64_t exponent) {
   return exponent % 2 == 0 ? half * half : half * half * base;
 }
 
+/// Squares once for each bit. A negative power truncates to 0, unless the base is 1 or -1.
+Value integer_power(Value base, Value exponent) {
+  const Value zero = like(base, 0), one = like(base, 1);
+  Value result = one, square = base;
+  for (int bit = 0; bit < 8 * byte_width(base.dtype()) - (is_signed(base.dtype()) ? 1 : 0); ++bit) {
+    const Value mask = scalar(base.graph(), base.dtype(), static_cast<int64_t>(uint64_t{1} << bit));
+    result = where(equal(exponent & mask, zero), result, result * square);
+    square = square * square;
+  }
+  return where(less(exponent, zero) & logical_not(equal(apply(Op::Abs, base), one)), zero, result);
+}
+
 /// Where truncating and flooring division differ.
 Value signs_differ(Value rest, Value divisor) {
   const Value zero = like(rest, 0);
@@ -77,6 +89,12 @@ Value scalar(Graph& graph, DType dtype, Real number) {
 }
 
 Value like(Value x, double number) { return scalar(x.graph(), x.dtype(), Real(number)); }
+
+Value lowest_like(Value x) {
+  const DType dtype = x.dtype();
+  if (is_float(dtype)) return like(x, -std::numeric_limits<double>::infinity());
+  return scalar(x.graph(), dtype, is_signed(dtype) ? INT64_MIN >> (64 - 8 * byte_width(dtype)) : 0);
+}
 
 Size size_from(Value x, std::string_view name) {
   x = build::reshape(x, {});
@@ -185,10 +203,9 @@ Value power(Value base, Value exponent) {
   base = broadcast_to(base, shape);
   if (!is_float(base.dtype())) {
     const std::optional<Sizes> known = symbolic_elements(exponent);
-    if (!known || known->size() != 1 || !known->at(0).is_constant() || known->at(0).value() < 0) {
-      throw CompileError("an integer can be raised only to a fixed power that is not negative");
-    }
-    return integer_power(base, known->at(0).value());
+    const bool is_fixed =
+        known && known->size() == 1 && known->at(0).is_constant() && known->at(0).value() >= 0;
+    return is_fixed ? integer_power(base, known->at(0).value()) : integer_power(base, exponent);
   }
   const std::optional<double> known = splat_value(exponent);
   if (known == 0.5) return apply(Op::Sqrt, base);

@@ -12,6 +12,8 @@ Value scalar(Graph& graph, DType dtype, Size number);
 Value scalar(Graph& graph, DType dtype, Real number);
 /// A scalar in the graph and type of `x`.
 Value like(Value x, double number);
+/// The scalar that no element of `x` can be less than.
+Value lowest_like(Value x);
 /// The one element of an integer or bool tensor: an expression if it follows from sizes, and
 /// otherwise a new symbol, named like `name`, that is read at run time.
 Size size_from(Value x, std::string_view name);

@@ -32,6 +32,15 @@ Value per_channel(Value vector, Value x) {
 
 }  // namespace
 
+Moments moments(Value x, int first_axis, double epsilon) {
+  x = build::convert(x, compute_type(x.dtype()));
+  const Over over = trailing(x, first_axis);
+  // PyTorch gives an empty row the mean 0 here.
+  const Size count = max(product(part_of(x.shape(), first_axis, x.rank())), 1);
+  return {sum(x, over) / scalar(x.graph(), x.dtype(), count),
+          inverse_root(variance(x, over), epsilon)};
+}
+
 Value layer_norm(Value x, int first_axis, Value weight, Value bias, double epsilon) {
   return widened(x, [&](Value y) {
     return affine(standardize(y, trailing(y, first_axis), epsilon), weight, bias);
@@ -59,6 +68,11 @@ Value group_norm(Value x, Size groups, Value weight, Value bias, double epsilon)
 
 Value batch_norm(Value x, Value mean, Value variance, Value weight, Value bias, double epsilon) {
   return widened(x, [&](Value y) {
+    if (!mean) {
+      Over others = trailing(y, 0);
+      std::erase(others.axes, 1);
+      return affine(standardize(y, others, epsilon), per_channel(weight, y), per_channel(bias, y));
+    }
     // In this form everything but one multiplication and one addition folds into constants.
     const Value scale =
         affine(inverse_root(per_channel(variance, y), epsilon), per_channel(weight, y), {});

@@ -1,7 +1,6 @@
 #include "ops/pooling.h"
 
-#include <limits>
-
+#include "graph/index_map.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
 
@@ -15,24 +14,30 @@ int first_pooled_axis(Value x, size_t count) {
   return x.rank() - static_cast<int>(count);
 }
 
-Value pool(Value x, Op combiner, Value filler, const Pooling& pooling) {
+/// Pads `x` so that every window lies wholly inside it.
+Value pad_for(Value x, Value filler, const Pooling& pooling) {
   const int first = first_pooled_axis(x, pooling.window.size());
-  Sizes window(first, 1), strides(first, 1), dilations(first, 1), before(first), after(first);
+  Sizes before(first), after(first);
   for (size_t i = 0; i < pooling.window.size(); ++i) {
-    window.push_back(pooling.window[i]);
-    strides.push_back(pooling.sliding.strides.at(i));
-    dilations.push_back(pooling.sliding.dilations.at(i));
+    x.graph().require(gt(x.shape()[first + i], 0), "cannot pool a tensor of shape ", x.shape());
     before.push_back(pooling.sliding.before.at(i));
     after.push_back(pooling.sliding.after.at(i));
-    const Size extent = x.shape()[first + i];
-    x.graph().require(gt(extent, 0), "cannot pool a tensor of shape ", x.shape());
-    if (pooling.ceil_mode) {
-      // Pad just enough for the last start that is allowed.
-      const Size span = (window.back() - 1) * dilations.back() + 1;
-      after.back() = min(after.back() + strides.back(), span) - 1;
-    }
+    if (!pooling.ceil_mode) continue;
+    // Pad just enough for the last start that is allowed.
+    const Size span = (pooling.window[i] - 1) * pooling.sliding.dilations.at(i) + 1;
+    after.back() = min(after.back() + pooling.sliding.strides.at(i), span) - 1;
   }
-  return build::window(build::pad(x, filler, before, after), combiner, window, strides, dilations);
+  return build::pad(x, filler, before, after);
+}
+
+Value pool(Value x, Op combiner, Value filler, const Pooling& pooling) {
+  const auto on_all_axes = [&](Sizes sizes) {
+    sizes.insert(sizes.begin(), first_pooled_axis(x, sizes.size()), 1);
+    return sizes;
+  };
+  return build::window(pad_for(x, filler, pooling), combiner, on_all_axes(pooling.window),
+                       on_all_axes(pooling.sliding.strides),
+                       on_all_axes(pooling.sliding.dilations));
 }
 
 /// How many positions of each window, along one axis, lie in [low, high) of the padded input.
@@ -61,14 +66,32 @@ Value adaptive_sum(Value x, int axis, Size output) {
 }  // namespace
 
 Value max_pool(Value x, const Pooling& pooling) {
-  const DType dtype = x.dtype();
-  const Size lowest = is_signed(dtype) ? INT64_MIN >> (64 - 8 * byte_width(dtype)) : 0;
-  return widened(x, [&](Value y) {
-    return pool(y, Op::Max,
-                is_float(dtype) ? like(y, -std::numeric_limits<double>::infinity())
-                                : scalar(y.graph(), dtype, lowest),
-                pooling);
-  });
+  return widened(x, [&](Value y) { return pool(y, Op::Max, lowest_like(y), pooling); });
+}
+
+Value max_pool_positions(Value x, const Pooling& pooling) {
+  Graph& graph = x.graph();
+  const int first = first_pooled_axis(x, pooling.window.size());
+  const Shape space = part_of(x.shape(), first, x.rank()), result = max_pool(x, pooling).shape();
+  const Value none = scalar(graph, DType::I64, -1);
+  const Value values = pad_for(x, lowest_like(x), pooling);
+  const Value places =
+      pad_for(build::reshape(positions(graph, {product(space)}, 0), space), none, pooling);
+  Value largest = lowest_like(x), position = none;
+  for (int64_t tap = 0; tap < product(pooling.window).value(); ++tap) {
+    const Index offset = delinearize(tap, pooling.window);
+    Value value = values, place = places;
+    for (int i = 0; i < std::ssize(space); ++i) {
+      const Range range{offset[i] * pooling.sliding.dilations[i], result[first + i],
+                        pooling.sliding.strides[i].value()};
+      value = slice(value, first + i, range);
+      place = slice(place, i, range);
+    }
+    const Value wins = less(largest, value) | is_nan(value) | equal(position, none);
+    largest = where(wins, value, largest);
+    position = where(wins, place, position);
+  }
+  return position;
 }
 
 Value average_pool(Value x, const Pooling& pooling, bool count_padding, int64_t divisor) {
@@ -95,7 +118,9 @@ Value adaptive_average_pool(Value x, const Sizes& output) {
   const int first = first_pooled_axis(x, output.size());
   Over whole{{}, true};
   for (int axis = first; axis < x.rank(); ++axis) {
-    x.graph().require(gt(x.size(axis), 0), "cannot pool a tensor of shape ", x.shape());
+    // Pooling to one element is a mean, which is NaN for no elements.
+    if (product(output) != 1)
+      x.graph().require(gt(x.size(axis), 0), "cannot pool a tensor of shape ", x.shape());
     if (output[axis - first] == 1) whole.axes.push_back(axis);
   }
   return widened(x, [&](Value y) {

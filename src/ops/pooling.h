@@ -13,6 +13,9 @@ struct Pooling {
 };
 
 Value max_pool(Value x, const Pooling& pooling);
+/// The offset, within the pooled axes, of each window's first maximum or last NaN. The window and
+/// the strides must be constants.
+Value max_pool_positions(Value x, const Pooling& pooling);
 /// `divisor` overrides the count of elements, if it is not zero.
 Value average_pool(Value x, const Pooling& pooling, bool count_padding, int64_t divisor = 0);
 Value adaptive_average_pool(Value x, const Sizes& output);

@@ -100,11 +100,14 @@ Value slice(Value x, int axis, const Range& range) {
   return build::slice(x, starts, steps, shape);
 }
 
+Value spread(Value x, int axis, Size step) {
+  if (step == 1) return x;
+  const Value padded = pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1);
+  return build::reshape(padded, merge_axes(padded.shape(), axis, axis + 2));
+}
+
 Value replace_slice(Value x, Value part, int axis, const Range& range) {
-  if (range.step > 1) {
-    const Value spread = pad_axis(unsqueeze(part, axis + 1), axis + 1, 0, range.step - 1);
-    part = build::reshape(spread, merge_axes(spread.shape(), axis, axis + 2));
-  }
+  part = spread(part, axis, range.step);
   const Size length = part.size(axis), offset = build::axis_variable(axis) - range.start;
   const Size inside = both(both(ge(offset, 0), lt(offset, length)), eq(mod(offset, range.step), 0));
   return where(build::convert(build::iota(x.graph(), x.shape(), inside), DType::Bool),
@@ -112,6 +115,12 @@ Value replace_slice(Value x, Value part, int axis, const Range& range) {
 }
 
 Value flip(Value x, int axis) { return slice(x, axis, {x.size(axis) - 1, x.size(axis), -1}); }
+
+Value roll(Value x, int axis, Size shift) {
+  const Size extent = x.size(axis), moved = min(mod(shift, max(extent, 1)), extent);
+  return build::concat(
+      {slice(x, axis, {extent - moved, moved}), slice(x, axis, {0, extent - moved})}, axis);
+}
 
 Value tile(Value x, const Sizes& repeats) {
   if (std::ssize(repeats) < x.rank())

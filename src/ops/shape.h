@@ -35,9 +35,12 @@ Range slice_range(Graph& graph, Size extent, Size start, Size end, int64_t step)
 Size checked_position(Graph& graph, Size position, Size extent, int axis);
 
 Value slice(Value x, int axis, const Range& range);
+/// Puts `step` - 1 zeros after each element along `axis`.
+Value spread(Value x, int axis, Size step);
 /// `x` with `part` in the place of `slice(x, axis, range)`. The step must be positive.
 Value replace_slice(Value x, Value part, int axis, const Range& range);
 Value flip(Value x, int axis);
+Value roll(Value x, int axis, Size shift);
 Value tile(Value x, const Sizes& repeats);
 /// Repeats each element `count` times along `axis`.
 Value repeat_each(Value x, int axis, Size count);

@@ -153,11 +153,14 @@ Value pad_input(Value x, Node& conv) {
 std::unique_ptr<Graph> sink_views(const Graph& graph) { return rewrite(graph, ViewSinker()); }
 
 std::unique_ptr<Graph> pack_weights(const Graph& graph, const Target& target) {
+  const NodeMap<bool> constant = constant_nodes(graph);
   return rewrite(graph, [&](Graph& result, Value old, const Values& x) -> Value {
-    if (old.is(Op::Conv)) return pack_conv(result, *old, x[0], x[1], target);
-    if (!old.is(Op::MatMul)) return {};
+    if (!old.is(Op::Conv) && !old.is(Op::MatMul)) return {};
+    // A product of constants is folded, and so runs on this machine whatever the target is.
+    const Target& runs_on = constant[old] ? find_target("cpu") : target;
+    if (old.is(Op::Conv)) return pack_conv(result, *old, x[0], x[1], runs_on);
     return result.add({.op = Op::PackedMatMul,
-                       .operands = {x[0], cut_into_panels(x[1], target)},
+                       .operands = {x[0], cut_into_panels(x[1], runs_on)},
                        .attributes = {{old.size(-1)}}});
   });
 }

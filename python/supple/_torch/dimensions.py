@@ -20,6 +20,8 @@ class Dimension:
     high: int = MAX_SIZE
     formula: Any = None
     """For a derived dimension: its size, from a mapping of names to sizes."""
+    roots: tuple["Dimension", ...] = ()
+    """The named dimensions that the formula reads."""
 
 
 Declarations = dict[str, dict[int, Dimension]]
@@ -69,6 +71,7 @@ def _dimension(dim: Any) -> Dimension | None:
     )
     if hasattr(dim, "root"):
         result.formula = lambda sizes: dim.fn(sizes[dim.root.__name__])
+        result.roots = tuple(filter(None, [_dimension(dim.root)]))
     else:
         result.name = getattr(dim, "__name__", None)
     return result
@@ -89,19 +92,29 @@ def require_declared(
     }
     for path, axis, dim in declared:
         size = inputs[path].shape[axis]
-        conditions = [(size >= dim.low, f"at least {dim.low}")]
-        if dim.high < MAX_SIZE:
-            conditions.append((size <= dim.high, f"at most {dim.high}"))
+        conditions = _within_range(size, dim, "")
         if dim.name:
             conditions.append((size == named[dim.name], f"the size of '{dim.name}'"))
+        for root in dim.roots:
+            if root.name and root.name not in named:
+                named[root.name] = _solve(dim, root.name, named, size)
+                conditions += _within_range(named[root.name], root, "derived from a size of ")
         if dim.formula:
-            try:
-                conditions.append(
-                    (size == dim.formula(named), "the size that it is derived to have")
-                )
-            except KeyError:
-                continue  # No input has the root itself, so the model's own checks must do.
+            conditions.append((size == dim.formula(named), "the size that it is derived to have"))
         for condition, words in conditions:
             recording.recorder.require(
                 recording.to_core(condition), f"dimension {axis} must be {words}", f"input '{path}'"
             )
+
+
+def _within_range(size: Any, dim: Dimension, prefix: str) -> list[tuple[Any, str]]:
+    conditions = [(size >= dim.low, f"{prefix}at least {dim.low}")]
+    if dim.high < MAX_SIZE:
+        conditions.append((size <= dim.high, f"{prefix}at most {dim.high}"))
+    return conditions
+
+
+def _solve(dim: Dimension, root: str, named: dict[str, Any], size: Any) -> Any:
+    """The value of a root that no input has. PyTorch derives only a * root + b from those."""
+    offset, at_one = (dim.formula(named | {root: value}) for value in (0, 1))
+    return (size - offset) // (at_one - offset)

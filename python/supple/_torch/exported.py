@@ -1,5 +1,6 @@
 """An exported program as the source of a module: its graph is replayed on the recorder."""
 
+import itertools
 import math
 import os
 from typing import Any
@@ -8,11 +9,16 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
+from torch.utils._sympy.printers import PythonPrinter
 
 from supple._convention import bind, describe
 from supple._torch.dimensions import MAX_SIZE, Declarations, Dimension
+from supple._torch.location import replaying
 from supple._torch.source import TorchSource
 from supple.errors import CompileError
+
+# What PyTorch's expressions of sizes may call.
+_FUNCTIONS = {"math": math, "torch": torch, "min": torch.sym_min, "max": torch.sym_max}
 
 
 class ExportedSource(TorchSource):
@@ -56,11 +62,10 @@ class ExportedSource(TorchSource):
 
     def _dimension(self, expression: Any) -> Dimension:
         if not expression.is_Symbol:
-            factors = expression.as_coefficients_dict().items()
+            text = PythonPrinter().doprint(expression)
             return Dimension(
-                formula=lambda sizes: sum(
-                    int(k) * (1 if term == 1 else sizes[str(term)]) for term, k in factors
-                )
+                formula=lambda sizes: eval(text, _FUNCTIONS | sizes),
+                roots=tuple(map(self._dimension, sorted(expression.free_symbols, key=str))),
             )
         bounds = self._program.range_constraints[expression]
         # PyTorch gives every range a minimum of 2, which the model never asked for.
@@ -88,7 +93,9 @@ class ExportedSource(TorchSource):
         }
         results = []
         for spec, value in zip(
-            signature.output_specs, program.graph_module(*inputs.values()), strict=True
+            signature.output_specs,
+            _Interpreter(program.graph_module).run(*inputs.values()),
+            strict=True,
         ):
             if spec.kind == OutputKind.USER_OUTPUT:
                 results.append(value)
@@ -103,15 +110,28 @@ class ExportedSource(TorchSource):
         for declared, value in zip(self._declared, given, strict=True):
             if isinstance(declared, (int, float)) and not isinstance(declared, bool):
                 _require(value == declared, f"the program was exported for the number {declared}")
-        scope = {
-            "L": named,
-            "math": math,
-            "torch": torch,
-            "min": torch.sym_min,
-            "max": torch.sym_max,
-        }
+        scope = _FUNCTIONS | {"L": _Locals(named, flat_args=given)}
         for guard in self._program._guards_code:
             _require(eval(guard, scope), f"the program was exported only for {guard}")
+
+
+class _Locals(dict[str, Any]):
+    """The arguments as guards name them, which is by the parameters of the original `forward`."""
+
+    def __missing__(self, name: str) -> Any:
+        """The program calls the items of `*rest` rest_0, rest_1, and those of `**more` by key."""
+        names = (f"{name}_{position}" for position in itertools.count())
+        return [self[each] for each in itertools.takewhile(self.__contains__, names)] or self
+
+
+class _Interpreter(torch.fx.Interpreter):
+    def __init__(self, module: torch.fx.GraphModule) -> None:
+        super().__init__(module)
+        self.extra_traceback = False
+
+    def run_node(self, node: torch.fx.Node) -> Any:
+        with replaying(node.meta.get("stack_trace") or "", f"the node '{node.name}'"):
+            return super().run_node(node)
 
 
 def _require(condition: Any, message: str) -> None:
@@ -135,6 +155,7 @@ def _example(declared: Any) -> Any:
 
 def _load(path: str | os.PathLike[str]) -> ExportedProgram:
     try:
-        return torch.export.load(os.fspath(path))
+        with open(path, "rb") as file:
+            return torch.export.load(file)
     except Exception as error:
         raise CompileError(f"cannot read {path}: {error}") from error

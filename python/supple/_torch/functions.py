@@ -43,6 +43,13 @@ def _contiguous(
     return recording.call("contiguous", self=tensor, memory_format=memory_format)
 
 
+def _linspace(
+    recording: Recording, _: Any, start: Any, end: Any, steps: Any, **options: Any
+) -> Any:
+    """Its schema takes the count as a plain int, which would pin it."""
+    return recording.call("linspace", start=start, end=end, steps=steps, **options)
+
+
 def _new_tensor(recording: Recording, function: Any, *args: Any, **options: Any) -> Any:
     """torch.tensor and its kin, whose data may hold sizes."""
     is_method = function is torch.Tensor.new_tensor
@@ -96,6 +103,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     torch.Tensor.__getitem__: _get_item,
     torch.Tensor.__setitem__: _set_item,
     torch.Tensor.contiguous: _contiguous,
+    torch.linspace: _linspace,
     **dict.fromkeys([torch.tensor, torch.as_tensor, torch.Tensor.new_tensor], _new_tensor),
     **dict.fromkeys(
         [*_CONVERSIONS, torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.data_ptr],

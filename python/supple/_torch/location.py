@@ -1,7 +1,11 @@
 """Finds the line of the user's model that is running."""
 
+import contextlib
 import os
+import re
 import sys
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from types import FrameType
 
 import torch
@@ -10,21 +14,42 @@ _OURS = os.path.dirname(__file__)
 _PYTORCH = os.path.dirname(torch.__file__) + os.sep
 _LAYERS = os.path.join(_PYTORCH, "nn", "modules")
 
+_replayed_line: ContextVar[str | None] = ContextVar("replayed_line", default=None)
+
 
 def user_line() -> str:
-    """The innermost line outside PyTorch or, in a model of PyTorch's layers alone, the layer's."""
-    frame: FrameType | None = sys._getframe(1)
-    layer = None
+    return _replayed_line.get() or _most_telling(_running_lines(), "the model")
+
+
+@contextlib.contextmanager
+def replaying(stack_trace: str, otherwise: str) -> Iterator[None]:
+    """Attributes what is recorded to the line that an exported node was traced from."""
+    lines = re.findall(r'File "(.*)", line (\d+)', stack_trace)
+    token = _replayed_line.set(_most_telling(reversed(lines), otherwise))
+    try:
+        yield
+    finally:
+        _replayed_line.reset(token)
+
+
+def _running_lines() -> Iterator[tuple[str, object]]:
+    frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_name != "_run_model":
-        path = frame.f_code.co_filename
-        if not path.startswith((_OURS, _PYTORCH)):
-            return _describe(frame)
-        if layer is None and path.startswith(_LAYERS):
-            layer = frame
+        yield frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
-    return _describe(layer) if layer else "the model"
 
 
-def _describe(frame: FrameType) -> str:
+def _most_telling(innermost_first: Iterable[tuple[str, object]], otherwise: str) -> str:
+    """The innermost line outside PyTorch or, in a model of PyTorch's layers alone, the layer's."""
+    layer = None
+    for path, line in innermost_first:
+        if not path.startswith((_OURS, _PYTORCH)):
+            return _describe(path, line)
+        if layer is None and path.startswith(_LAYERS):
+            layer = _describe(path, line)
+    return layer or otherwise
+
+
+def _describe(path: str, line: object) -> str:
     # Saved modules hold these lines, so they must not give away the user's folders.
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return f"{os.path.basename(path)}:{line}"

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import builtins
 import contextlib
 import functools
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,11 +17,11 @@ from supple._torch import symbols
 from supple._torch.functions import HANDLERS
 from supple._torch.location import user_line
 from supple._torch.placeholder import Placeholder
+from supple._torch.process import process_prepared
 from supple._torch.snapshot import HeldTensors
-from supple.errors import CompileError
+from supple.errors import CompileError, Error
 
-# Recording changes a few process-wide settings.
-_lock = threading.RLock()
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 class Recording:
@@ -44,11 +42,7 @@ class Recording:
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         with (
-            _lock,
-            # Libraries skip their data-dependent shortcuts when they see these.
-            _replaced(torch.compiler, "_is_compiling_flag", True),
-            _replaced(torch.compiler, "_is_exporting_flag", True),
-            _replaced(builtins, "len", _symbolic_len),
+            process_prepared(),
             torch.inference_mode(False),
             torch.no_grad(),
             # Below autograd, composites such as linear and batch_norm arrive whole.
@@ -90,6 +84,9 @@ class Recording:
             return self.from_core(self.recorder.call(name, converted, user_line()))
 
     def dispatch(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if op is torch.ops.aten.size.default:
+            # PyTorch's C++ asks this where it cannot work with symbols.
+            return [int(size) for size in args[0].shape]
         name, parameters, defaults, written = _schema(op)
         if name is None:
             return self._decompose(op, args, kwargs)
@@ -109,8 +106,7 @@ class Recording:
             known = dict(self.unsupported)
             try:
                 for definition in (op.decompose, decomposition_table.get(op)):
-                    with _Functions(self), _Operators(self):
-                        result = definition(*args, **kwargs) if definition else NotImplemented
+                    result = self._try_definition(op, definition, args, kwargs)
                     if result is not NotImplemented and len(self.unsupported) == len(known):
                         return result
                     self.unsupported = dict(known)
@@ -119,8 +115,24 @@ class Recording:
         self.unsupported.setdefault(f"{op.namespace}.{op._opname}", user_line())
         return self._stand_in(op, args, kwargs)
 
+    def _try_definition(
+        self, op: Any, definition: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        # A composite in C++ would hand its own call back to the function mode.
+        is_python = definition != op.decompose or _COMPOSITE in op.py_kernels
+        functions = torch._C._EnableTorchFunction if is_python else contextlib.nullcontext
+        try:
+            with functions(), _Functions(self), _Operators(self):
+                return definition(*args, **kwargs) if definition else NotImplemented
+        except Error:
+            raise
+        except Exception:
+            # If the arguments are at fault, and not the definition, this raises PyTorch's reason.
+            self._stand_in(op, args, kwargs)
+            return NotImplemented
+
     def _stand_in(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Results of the example's shape, so that the run can go on and find what else is missing."""
+        """Results of the example's shape, so that the run can go on and find what else it lacks."""
 
         def example(value: Any) -> Any:
             if isinstance(value, Placeholder):
@@ -157,6 +169,8 @@ def _schema(op: Any) -> tuple[str | None, list[str], dict[str, Any], list[str]]:
 
 
 class _Operators(TorchDispatchMode):
+    supports_higher_order_operators = True
+
     def __init__(self, recording: Recording) -> None:
         super().__init__()
         self.recording = recording
@@ -166,6 +180,8 @@ class _Operators(TorchDispatchMode):
         return False  # Otherwise PyTorch imports Dynamo, which takes longer than compiling.
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(op, torch._ops.HigherOrderOperator):
+            raise CompileError(f"{user_line()}: the operator {op.name()} is not supported")
         with torch._C.DisableTorchFunction():
             return self.recording.dispatch(op, args, kwargs or {})
 
@@ -181,21 +197,3 @@ class _Functions(TorchFunctionMode):
             with torch._C.DisableTorchFunction():
                 return handler(self.recording, function, *args, **(kwargs or {}))
         return function(*args, **(kwargs or {}))
-
-
-_length = len
-
-
-def _symbolic_len(value: Any, /) -> Any:
-    """The built-in insists on an int, which would pin the size."""
-    return value.shape[0] if type(value) is Placeholder and value.dim() > 0 else _length(value)
-
-
-@contextlib.contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)

@@ -1,11 +1,13 @@
 """Keeps a model as it was: recording must not change it, nor a variant see it changed."""
 
 import contextlib
+import threading
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from supple import _core
 from supple._torch.placeholder import Placeholder
@@ -63,18 +65,25 @@ class Snapshot:
 
 @contextlib.contextmanager
 def attributes_restored(model: Any, held: HeldTensors) -> Iterator[None]:
-    """Undoes what the model stores on itself, such as a cached mask, which would be placeholders."""
-    tables = [
-        table
-        for layer in _layers(model)
-        for table in (layer.__dict__, layer._buffers, layer._parameters)
-    ]
-    before = [dict(table) for table in tables]
+    """Undoes what layers store on themselves, such as a cached mask, which is a placeholder."""
+    before: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+    thread = threading.get_ident()
+
+    def watch(called: Any, _: Any = None) -> None:
+        if threading.get_ident() != thread or id(getattr(called, "__dict__", None)) in before:
+            return
+        for layer in _layers(called):
+            for table in (layer.__dict__, layer._buffers, layer._parameters):
+                before.setdefault(id(table), (table, dict(table)))
+
+    watch(model)
     state = []
     try:
-        yield
+        # A function reveals its layers only by calling them.
+        with register_module_forward_pre_hook(watch):
+            yield
     finally:
-        for table, old in zip(tables, before, strict=True):
+        for table, old in before.values():
             state += [
                 name
                 for name, value in table.items()
@@ -85,7 +94,8 @@ def attributes_restored(model: Any, held: HeldTensors) -> Iterator[None]:
                 del table[name]
     if state:
         raise CompileError(
-            f"the model reads and then replaces its '{state[0]}'; state that lasts from call to call is not supported"
+            f"the model reads and then replaces its '{state[0]}'; "
+            "state that lasts from call to call is not supported"
         )
 
 

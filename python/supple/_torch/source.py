@@ -69,7 +69,7 @@ class TorchSource:
         kwargs = {name: _tree.unflatten(spec, leaves) for name, spec in specs.items()}
         args = [kwargs.pop(name_at(self.positional, i)) for i in range(by_position)]
         try:
-            with attributes_restored(self._model, recording.held), recording.active():
+            with recording.active(), attributes_restored(self._model, recording.held):
                 result = _run_model(self._model, args, kwargs)
         except Exception as error:
             # After an unsupported operator the run is guesswork, and so is any later error.

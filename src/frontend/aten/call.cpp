@@ -61,6 +61,13 @@ double Call::real(std::string_view name, double otherwise) const {
                    : otherwise;
 }
 
+Axes Call::memory_order(std::string_view otherwise) const {
+  const std::string format = has("memory_format") ? text("memory_format") : std::string(otherwise);
+  if (format.starts_with("channels_last")) return channels_last(self().rank());
+  return format == "preserve_format" ? self().memory_order()
+                                     : build::identity_permutation(self().rank());
+}
+
 int64_t Call::pin(Graph& graph, Size size) {
   size = graph.simplify(size);
   const std::optional<int64_t> value = graph.example_value(size);

@@ -98,6 +98,9 @@ class Call {
     return has("dtype") ? (*this)["dtype"].as<DType>() : otherwise;
   }
 
+  /// The order that the memory format asks for, given the name of the default one.
+  Axes memory_order(std::string_view otherwise) const;
+
   /// The example's value of `size`, with a check that later calls have it too.
   static int64_t pin(Graph& graph, Size size);
 

@@ -19,7 +19,8 @@ auto factory(std::optional<int64_t> constant) {
     if (!c.has("self"))
       return filled(c, filler, constant ? DType::F32 : result_type({filler}), c.sizes("size"));
     if (c.has("size")) return filled(c, filler, c.self().dtype(), c.sizes("size"));
-    return {filled(c, filler, c.self().dtype(), c.self().shape()), c.self().memory_order()};
+    return {filled(c, filler, c.self().dtype(), c.self().shape()),
+            c.memory_order("preserve_format")};
   };
 }
 
@@ -32,6 +33,17 @@ Value arange(C c) {
                           c.dtype(natural));
   return ops::arange(c.graph, start.as<Number>().real(), c["end"].as<Number>().real(),
                      step.as<Number>().real(), c.dtype(natural));
+}
+
+Value linspace(C c) {
+  const Size count = c.size("steps");
+  const auto real = [&](const Argument& x) { return x.value(c.graph, DType::F64); };
+  const Value start = real(c["start"]), end = real(c["end"]),
+              at = ops::positions(c.graph, {count}, 0);
+  const Value inner =
+      start + build::convert(at, DType::F64) * ((end - start) / real(max(count - 1, 1)));
+  const Value is_last = ops::equal(at, ops::scalar(c.graph, DType::I64, max(count - 1, 1)));
+  return build::convert(ops::where(is_last, end, inner), c.dtype(DType::F32));
 }
 
 Values operands(C c) {
@@ -76,10 +88,23 @@ Value pad(C c) {
   return x;
 }
 
-Value flip(C c) {
+Tensor flip(C c) {
   Value x = c.x();
   for (const int64_t axis : c.integers("dims"))
     x = x.rank() == 0 ? x : ops::flip(x, normalize_axis(axis, x.rank()));
+  return {x, c.self().memory_order()};
+}
+
+Value roll(C c) {
+  const Sizes shifts = c.sizes("shifts");
+  const std::vector<int64_t> axes = c.integers("dims");
+  if (shifts.size() != std::max<size_t>(axes.size(), 1))
+    throw CompileError("needs one shift for each of the dimensions {}", axes);
+  Value x = c.x();
+  if (axes.empty())
+    return build::reshape(ops::roll(build::reshape(x, {x.count()}), 0, shifts[0]), x.shape());
+  for (size_t i = 0; i < axes.size(); ++i)
+    x = ops::roll(x, normalize_axis(axes[i], x.rank()), shifts[i]);
   return x;
 }
 
@@ -113,8 +138,10 @@ Table creation_operators() {
       {"fill", [](C c) { return filled(c, c["value"], c.self().dtype(), c.self().shape()); }},
       {"flip", flip},
       {"item", item},
+      {"linspace", linspace},
       {"pad", pad},
       {"repeat", [](C c) { return ops::tile(c.x(), c.sizes("repeats")); }},
+      {"roll", roll},
       {"scalar_tensor", [](C c) { return filled(c, c["s"], DType::F32, {}); }},
       {"stack", stack},
       {"sym_constrain_range_for_size", nothing},

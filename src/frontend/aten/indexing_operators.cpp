@@ -90,6 +90,14 @@ Value index_select(C c) {
                    Negative::Refused);
 }
 
+Value one_hot(C c) {
+  const Size classes = c.size("num_classes", -1);
+  if (classes == -1) throw CompileError("counting the classes in the data is not supported");
+  const Value indices = ops::checked_indices(c.x(), classes, c.self().rank(), Negative::Refused);
+  return build::convert(
+      ops::equal(ops::unsqueeze(indices, -1), ops::positions(c.graph, {classes}, 0)), DType::I64);
+}
+
 }  // namespace
 
 Table indexing_operators() {
@@ -106,6 +114,7 @@ Table indexing_operators() {
        }},
       {"index", index},
       {"index_select", index_select},
+      {"one_hot", one_hot},
   };
 }
 

@@ -49,7 +49,6 @@ build::Sliding sliding(C c, size_t rank, const Sizes& default_strides) {
 }
 
 Tensor convolution(C c) {
-  if (c.flag("transposed")) throw CompileError("transposed convolution is not supported");
   const Value weight = c.tensor("weight");
   const bool batched = c.self().rank() != weight.rank() - 1;
   const Value x = batched ? c.x() : ops::unsqueeze(c.x(), 0);
@@ -59,18 +58,34 @@ Tensor convolution(C c) {
     ops::pad_to_same(steps, x, window);
   for (int axis = 2; axis < x.rank(); ++axis)
     c.graph.require(gt(x.size(axis), 0), "cannot convolve an input of shape ", x.shape());
-  const Value result = ops::convolution(x, weight, c.tensor("bias"), steps, c.integer("groups", 1));
+  const bool transposed = c.flag("transposed");
+  for (size_t i = 0; transposed && i < window.size(); ++i)
+    steps.after[i] = steps.after[i] - c.per_axis("output_padding", window.size(), {0})[i];
+  const Value result = (transposed ? ops::transposed_convolution : ops::convolution)(
+      x, weight, c.tensor("bias"), steps, c.integer("groups", 1));
   return laid_out_like_input(
       c, batched ? result : build::reshape(result, ops::without_axis(result.shape(), 0)));
 }
 
 ops::Pooling pooling(C c, size_t rank) {
   const Sizes window = c.per_axis("kernel_size", rank, {});
-  return {window, sliding(c, rank, window), c.flag("ceil_mode")};
+  const build::Sliding steps = sliding(c, rank, window);
+  for (size_t i = 0; i < rank; ++i) {
+    c.graph.require(both(ge(steps.before[i], 0), le(steps.before[i] * 2, window[i])),
+                    "the padding ", steps.before, " must be from 0 to half of the window ", window);
+  }
+  return {window, steps, c.flag("ceil_mode")};
 }
 
 auto max_pool(size_t rank) {
   return [rank](C c) { return laid_out_like_input(c, ops::max_pool(c.x(), pooling(c, rank))); };
+}
+
+auto max_pool_with_indices(size_t rank) {
+  return [rank](C c) {
+    c.integers("kernel_size");  // The taps are unrolled, so their number must be fixed.
+    return Argument::List{max_pool(rank)(c), ops::max_pool_positions(c.x(), pooling(c, rank))};
+  };
 }
 
 auto average_pool(size_t rank) {
@@ -102,6 +117,11 @@ Value layer_norm(C c) {
   return ops::layer_norm(c.x(), axis, c.tensor("weight"), c.tensor("bias"), c.real("eps", 1e-5));
 }
 
+Argument::List native_layer_norm(C c) {
+  const auto [mean, scale] = ops::moments(c.x(), first_normalized_axis(c), c.real("eps", 1e-5));
+  return {layer_norm(c), mean, scale};
+}
+
 Value rms_norm(C c) {
   const int axis = first_normalized_axis(c);
   return ops::rms_norm(c.x(), axis, c.tensor("weight"),
@@ -109,17 +129,29 @@ Value rms_norm(C c) {
 }
 
 Tensor batch_norm(C c) {
-  if (c.flag("training") || !c.has("running_mean") || !c.has("running_var")) {
-    throw CompileError("batch statistics are not supported; call eval() on the model");
-  }
+  const bool has_statistics = c.has("running_mean");
+  if (has_statistics != c.has("running_var") || (!has_statistics && !c.flag("training")))
+    throw CompileError("needs both a running mean and a running variance");
+  if (has_statistics && c.flag("training"))
+    throw CompileError("updating running statistics is not supported; call eval() on the model");
   return laid_out_like_input(
       c, ops::batch_norm(c.x(), c.tensor("running_mean"), c.tensor("running_var"),
                          c.tensor("weight"), c.tensor("bias"), c.real("eps", 1e-5)));
 }
 
 Tensor group_norm(C c) {
-  return laid_out_like_input(c, ops::group_norm(c.x(), c.size("num_groups"), c.tensor("weight"),
-                                                c.tensor("bias"), c.real("eps", 1e-5)));
+  return laid_out_like_input(
+      c, ops::group_norm(c.x(), c.size(c.has("group") ? "group" : "num_groups"), c.tensor("weight"),
+                         c.tensor("bias"), c.real("eps", 1e-5)));
+}
+
+Argument::List native_group_norm(C c) {
+  const Tensor result = group_norm(c);
+  const Shape groups = {c.size("N"), c.size("group")};
+  const Size each = floor_div(c.size("C"), groups[1]) * c.size("HxW");
+  const auto [mean, scale] =
+      ops::moments(build::reshape(c.x(), ops::with_axis(groups, 2, each)), 2, c.real("eps", 1e-5));
+  return {result, build::reshape(mean, groups), build::reshape(scale, groups)};
 }
 
 Value attention(C c) {
@@ -159,8 +191,12 @@ Table network_operators() {
       {"matmul", [](C c) { return ops::matmul(c.x(), c.tensor("other")); }},
       {"max_pool1d", max_pool(1)},
       {"max_pool2d", max_pool(2)},
+      {"max_pool2d_with_indices", max_pool_with_indices(2)},
       {"max_pool3d", max_pool(3)},
+      {"max_pool3d_with_indices", max_pool_with_indices(3)},
       {"mm", [](C c) { return ops::matmul(c.x(), c.tensor("mat2")); }},
+      {"native_group_norm", native_group_norm},
+      {"native_layer_norm", native_layer_norm},
       {"rms_norm", rms_norm},
       {"scaled_dot_product_attention", attention},
   };

@@ -70,8 +70,9 @@ auto function(Op op) {
 
 auto rounding(Op op) {
   return unary(Typing::Same, [op](V x, C c) {
-    if (c.integer("decimals") != 0) throw CompileError("decimals are not supported");
-    return is_float(x.dtype()) ? apply(op, x) : x;
+    if (!is_float(x.dtype())) return x;
+    const double decimals = c.real("decimals", 0), scale = std::pow(10, std::abs(decimals));
+    return decimals >= 0 ? apply(op, x * scale) / scale : apply(op, x / scale) * scale;
   });
 }
 
@@ -123,6 +124,28 @@ Tensor masked_fill(C c) {
   return ops::where(c.tensor("mask"), c["value"].value(c.graph, c.self().dtype()), c.x());
 }
 
+/// addcmul and addcdiv.
+auto add_scaled(Typing typing, Op op) {
+  return [=](C c) {
+    return pointwise(c, {c["self"], c["tensor1"], c["tensor2"]}, typing, [&](const Values& x) {
+      return x[0] + apply(op, {c["value"].value(c.graph, x[1].dtype()) * x[1], x[2]});
+    });
+  };
+}
+
+Tensor lerp(C c) {
+  return pointwise(c, {c["self"], c["end"], c["weight"]}, Typing::Float, [](const Values& x) {
+    // Starting from the nearer end makes both ends exact.
+    const V step = x[1] - x[0], near_start = ops::less(apply(Op::Abs, x[2]), like(x[2], 0.5));
+    return ops::where(near_start, x[0] + step * x[2], x[1] + step * (x[2] - 1));
+  });
+}
+
+Tensor square(C c) {
+  return pointwise(c, {c.first(), Size(2)}, Typing::Same,
+                   [](const Values& x) { return x[0] * x[0]; });
+}
+
 V not_equal(V a, V b) { return ops::logical_not(ops::equal(a, b)); }
 
 Argument dropout(C c) {
@@ -141,6 +164,8 @@ Table pointwise_operators() {
       {"__xor__", primitive(Same, Op::Xor)},
       {"abs", unary(Same, [](V x) { return apply(Op::Abs, x); })},
       {"add", scaled_sum(false, "self", "other")},
+      {"addcdiv", add_scaled(Float, Op::Div)},
+      {"addcmul", add_scaled(Same, Op::Mul)},
       {"bitwise_and", primitive(Same, Op::And)},
       {"bitwise_not", unary(Same, ops::logical_not)},
       {"bitwise_or", primitive(Same, Op::Or)},
@@ -160,6 +185,7 @@ Table pointwise_operators() {
       {"eq", primitive(Compare, Op::Equal)},
       {"erf", function(Op::Erf)},
       {"exp", function(Op::Exp)},
+      {"exp2", unary(Float, [](V x) { return ops::power(like(x, 2), x); })},
       {"expm1", function(Op::Expm1)},
       {"feature_dropout", dropout},
       {"floor", rounding(Op::Floor)},
@@ -184,7 +210,9 @@ Table pointwise_operators() {
                              return ops::leaky_relu(x,
                                                     c["negative_slope"].value(c.graph, x.dtype()));
                            })},
+      {"lerp", lerp},
       {"log", function(Op::Log)},
+      {"log10", unary(Float, [](V x) { return apply(Op::Log, x) / std::numbers::ln10; })},
       {"log1p", function(Op::Log1p)},
       {"log2", unary(Float, [](V x) { return apply(Op::Log, x) / std::numbers::ln2; })},
       {"logical_and", primitive(Logical, Op::And)},
@@ -216,8 +244,9 @@ Table pointwise_operators() {
                            return ops::softplus(x, c.real("beta", 1), c.real("threshold", 20));
                          })},
       {"sqrt", function(Op::Sqrt)},
-      {"square", unary(Same, [](V x) { return x * x; })},
+      {"square", square},
       {"sub", scaled_sum(true, "self", "other")},
+      {"tan", unary(Float, [](V x) { return apply(Op::Sin, x) / apply(Op::Cos, x); })},
       {"tanh", function(Op::Tanh)},
       {"trunc", rounding(Op::Trunc)},
       {"where", where},

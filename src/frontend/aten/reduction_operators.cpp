@@ -65,6 +65,9 @@ Value variance(C c) {
                        c.has("unbiased") ? c.real("unbiased", 1) : c.real("correction", 1));
 }
 
+Value deviation(C c) { return ops::apply(Op::Sqrt, variance(c)); }
+Value mean(C c) { return ops::mean(to_float(c), over(c)); }
+
 Value norm(C c) {
   return ops::vector_norm(to_float(c), c.real(c.has("p") ? "p" : "ord", 2), over(c));
 }
@@ -96,14 +99,16 @@ Table reduction_operators() {
          return ops::log_sum_exp(build::convert(c.x(), float_type(c.self().dtype())), over(c));
        }},
       {"max", max_or_min(Op::Max)},
-      {"mean", [](C c) { return ops::mean(to_float(c), over(c)); }},
+      {"mean", mean},
       {"min", max_or_min(Op::Min)},
       {"norm", norm},
       {"prod", [](C c) { return ops::reduce(to_accumulate(c), Op::Mul, over(c)); }},
       {"softmax", along_dim(ops::softmax)},
-      {"std", [](C c) { return ops::apply(Op::Sqrt, variance(c)); }},
+      {"std", deviation},
+      {"std_mean", [](C c) { return Argument::List{deviation(c), mean(c)}; }},
       {"sum", [](C c) { return ops::sum(to_accumulate(c), over(c)); }},
       {"var", variance},
+      {"var_mean", [](C c) { return Argument::List{variance(c), mean(c)}; }},
   };
 }
 

@@ -1,6 +1,7 @@
 #include "frontend/aten/tensor.h"
 
 #include "graph/index_map.h"
+#include "ops/reduction.h"
 
 namespace supple::aten {
 
@@ -44,6 +45,26 @@ Size are_adjacent(const Shape& shape, const Sizes& strides, const AxisGroup& gro
     outer = axis;
   }
   return adjacent;
+}
+
+/// Whether all its elements are one element, repeated.
+bool is_uniform(Value value) {
+  while (has(value->op, kView)) value = value.operand(0);
+  return value.count() == 1;
+}
+
+/// Undoes an expansion of `source`. The new copies of an element all have one value.
+void merge_copies(Value source, Value& value, Value& is_new) {
+  ops::Over copies{{}, true};
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    const int own = axis - value.rank() + source.rank();
+    if (own < 0 || !source.graph().proves(eq(source.size(own), value.size(axis))))
+      copies.axes.push_back(axis);
+  }
+  const Value newest =
+      ops::extreme(ops::where(is_new, value, ops::lowest_like(value)), Op::Max, copies);
+  is_new = build::reshape(ops::reduce(is_new, Op::Or, copies), source.shape());
+  value = ops::where(is_new, build::reshape(newest, source.shape()), source);
 }
 
 }  // namespace
@@ -95,9 +116,16 @@ Value Tensor::undo(const View& view, Value source, Value updated) {
     return build::transpose(updated, build::inverse(permute->order));
   if (const auto* slice = std::get_if<Slice>(&view))
     return ops::replace_slice(source, updated, slice->axis, slice->range);
-  source.graph().require(eq(source.count(), updated.count()),
-                         "cannot write to an expanded tensor, whose elements share memory");
   return build::reshape(updated, source.shape());
+}
+
+void Tensor::require_distinct_elements() const {
+  const Shape sizes = shape();
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (strides_[axis] != 0) continue;
+    graph().require(either(le(sizes[axis], 1), eq(product(sizes), 0)),
+                    "cannot write to an expanded tensor, whose elements share memory");
+  }
 }
 
 Value Tensor::read() const {
@@ -123,8 +151,23 @@ void Tensor::write(Value value) const {
   }
   Values sources = {storage_->value};
   for (const View& view : views_) sources.push_back(apply(view, sources.back()));
+  if (!is_uniform(value)) require_distinct_elements();
   value = ops::broadcast_to(build::convert(value, dtype()), shape());
-  for (size_t i = views_.size(); i-- > 0;) value = undo(views_[i], sources[i], value);
+  const auto flags = [&](bool flag, const Shape& shape) {
+    return ops::broadcast_to(ops::scalar(graph(), DType::Bool, flag ? 1 : 0), shape);
+  };
+  // Which elements are new matters only where an expansion must be undone.
+  const bool expands = std::ranges::any_of(
+      views_, [](const View& view) { return std::holds_alternative<Expand>(view); });
+  Value is_new = expands ? flags(true, shape()) : Value();
+  for (size_t i = views_.size(); i-- > 0;) {
+    if (std::holds_alternative<Expand>(views_[i])) {
+      merge_copies(sources[i], value, is_new);
+      continue;
+    }
+    value = undo(views_[i], sources[i], value);
+    if (expands) is_new = undo(views_[i], flags(false, sources[i].shape()), is_new);
+  }
   storage_->value = value;
   for (const auto& fork : storage_->forks) fork->written[is_beyond(fork.get()) ? 1 : 0] = true;
 }

@@ -62,7 +62,9 @@ class Tensor {
   using View = std::variant<Permute, Slice, Reshape, Expand>;
 
   static Value apply(const View& view, Value source);
+  /// Not for an expansion.
   static Value undo(const View& view, Value source, Value updated);
+  void require_distinct_elements() const;
   Tensor with_view(View view, Sizes strides) const;
   Tensor fork(const std::function<Size(const std::function<bool(Size)>&)>& can_alias,
               const std::function<Tensor(bool)>& make) const;

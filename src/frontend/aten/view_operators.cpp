@@ -6,16 +6,20 @@ namespace {
 using C = const Call&;
 using List = Argument::List;
 
-Shape inferred(C c, std::string_view name) {
-  if (c.has("dtype")) throw CompileError("viewing as another type is not supported");
+/// A number that was an argument might be -1, and that changes what the shape means.
+Shape shape_with_wildcards(C c, std::string_view name) {
   Shape shape = c.sizes(name);
-  // A number that was an argument might be -1, and that changes what the shape means.
   for (Size& size : shape) {
     if (c.graph.example_value(size) == -1) size = Call::pin(c.graph, size);
     if (!size.is_constant())
       c.graph.assume(ge(size, 0), "the size ", size, " is negative, unlike the example's");
   }
-  return ops::infer_shape(c.graph, shape, c.self().shape());
+  return shape;
+}
+
+Shape inferred(C c, std::string_view name) {
+  if (c.has("dtype")) throw CompileError("viewing as another type is not supported");
+  return ops::infer_shape(c.graph, shape_with_wildcards(c, name), c.self().shape());
 }
 
 Tensor flatten(C c) {
@@ -26,7 +30,8 @@ Tensor flatten(C c) {
 
 Tensor unflatten(C c) {
   const int axis = c.axis("dim");
-  const Shape parts = ops::infer_shape(c.graph, c.sizes("sizes"), {c.self().size(axis)});
+  const Shape parts =
+      ops::infer_shape(c.graph, shape_with_wildcards(c, "sizes"), {c.self().size(axis)});
   c.graph.require(eq(product(parts), c.self().size(axis)), "cannot split a dimension of size ",
                   c.self().size(axis), " into ", parts);
   Shape shape = ops::without_axis(c.self().shape(), axis);
@@ -54,11 +59,21 @@ Tensor squeeze(C c) {
 }
 
 Tensor expand(C c) {
-  Shape shape = c.sizes("size");
+  Shape shape = shape_with_wildcards(c, "size");
   for (int i = 1; i <= std::min<int64_t>(c.self().rank(), std::ssize(shape)); ++i) {
     if (shape[shape.size() - i] == -1) shape[shape.size() - i] = c.self().size(-i);
   }
   return c.self().expand(shape);
+}
+
+List broadcast_tensors(C c) {
+  Shape shape;
+  for (const Argument& each : c.list("tensors"))
+    shape = ops::broadcast_shapes(c.graph, shape, each.as<Tensor>().shape());
+  List results;
+  for (const Argument& each : c.list("tensors"))
+    results.emplace_back(each.as<Tensor>().expand(shape));
+  return results;
 }
 
 Tensor permute(C c) {
@@ -134,21 +149,13 @@ List unbind(C c) {
   return parts;
 }
 
-Axes memory_order(C c, std::string_view otherwise) {
-  const std::string format =
-      c.has("memory_format") ? c.text("memory_format") : std::string(otherwise);
-  if (format.starts_with("channels_last")) return channels_last(c.self().rank());
-  return format == "preserve_format" ? c.self().memory_order()
-                                     : build::identity_permutation(c.self().rank());
-}
-
 Tensor copy(C c) {
-  return {build::convert(c.x(), c.dtype(c.self().dtype())), memory_order(c, "preserve_format")};
+  return {build::convert(c.x(), c.dtype(c.self().dtype())), c.memory_order("preserve_format")};
 }
 
 Tensor to(C c) {
   const DType dtype = c.has("other") ? c["other"].as<Tensor>().dtype() : c.dtype(c.self().dtype());
-  const Axes order = memory_order(c, "preserve_format");
+  const Axes order = c.memory_order("preserve_format");
   if (dtype != c.self().dtype() || c.flag("copy")) return {build::convert(c.x(), dtype), order};
   return c.has("memory_format") && c.text("memory_format") != "preserve_format"
              ? c.self().contiguous(order)
@@ -164,9 +171,10 @@ Table view_operators() {
       {"_to_copy", copy},
       {"_unsafe_view", [](C c) { return c.self().view(inferred(c, "size")); }},
       {"alias", same},
+      {"broadcast_tensors", broadcast_tensors},
       {"chunk", chunk},
       {"clone", copy},
-      {"contiguous", [](C c) { return c.self().contiguous(memory_order(c, "contiguous_format")); }},
+      {"contiguous", [](C c) { return c.self().contiguous(c.memory_order("contiguous_format")); }},
       {"detach", same},
       {"detach_", same},
       {"expand", expand},

@@ -1,0 +1,76 @@
+"""The process-wide settings that a recording changes while it runs."""
+
+import builtins
+import contextlib
+import importlib._bootstrap
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+
+from supple._torch.placeholder import Placeholder
+
+_lock = threading.RLock()
+_builtin_len = len
+
+
+@contextlib.contextmanager
+def process_prepared() -> Iterator[None]:
+    with (
+        _lock,
+        # Libraries skip their data-dependent shortcuts when they see these.
+        _replaced(torch.compiler, "_is_compiling_flag", True),
+        _replaced(torch.compiler, "_is_exporting_flag", True),
+        _replaced(builtins, "len", _symbolic_len),
+        _imports_unrecorded(),
+    ):
+        yield
+
+
+def _symbolic_len(value: Any, /) -> Any:
+    """The built-in insists on an int, which would pin the size."""
+    return value.shape[0] if type(value) is Placeholder and value.dim() > 0 else _builtin_len(value)
+
+
+@contextlib.contextmanager
+def _imports_unrecorded() -> Iterator[None]:
+    """A module that the model imports lasts, so it must keep neither our `len` nor placeholders.
+
+    Dynamo would keep ours, too, if it ran. It has nothing to gain here, so it is switched off.
+    """
+    thread, find_and_load = threading.get_ident(), vars(importlib._bootstrap)["_find_and_load"]
+
+    def load(name: str, *arguments: Any) -> Any:
+        if threading.get_ident() != thread or builtins.len is _builtin_len:
+            return find_and_load(name, *arguments)
+        with (
+            _replaced(builtins, "len", _builtin_len),
+            _disable_current_modes(),
+            torch._C.DisableTorchFunction(),
+        ):
+            module = find_and_load(name, *arguments)
+        switch_off_dynamo()
+        return module
+
+    def switch_off_dynamo() -> None:
+        if not stances and (dynamo := sys.modules.get("torch._dynamo.eval_frame")):
+            stances.append(dynamo.DynamoStance("force_eager"))
+            undo.enter_context(_replaced(dynamo, "_stance", stances[0]))
+
+    stances: list[Any] = []
+    with contextlib.ExitStack() as undo, _replaced(importlib._bootstrap, "_find_and_load", load):
+        switch_off_dynamo()
+        yield
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
