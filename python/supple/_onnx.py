@@ -8,7 +8,7 @@ from supple.errors import CompileError
 
 
 class OnnxSource:
-    """The first variant trusts the names of dimensions. If a call belies them, a second does not."""
+    """The first variant trusts the names of dimensions. If a call belies them, the next won't."""
 
     takes_new_structures = False
 

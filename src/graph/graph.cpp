@@ -178,27 +178,26 @@ void Graph::add_check(Check check) {
   check.condition = simplify(check.condition);
   if (check.condition == 1) return;
   checks_.push_back(check);
-  if (!facts_.learn(check.condition)) return;
-  const std::vector<const Node*> changed = simplify_nodes();
-  // Replacing min(n, 1) by 1 hides why a slice of that length fits, so its rule must speak again.
-  if (!check.condition.is(SizeOp::IsZero)) return;
-  for (const Node* node : changed) {
-    Node again = *node;
-    apply_rule(again, *this);
-  }
+  if (facts_.learn(check.condition)) simplify_nodes();
 }
 
-std::vector<const Node*> Graph::simplify_nodes() {
-  std::vector<const Node*> changed;
+void Graph::simplify_nodes() {
+  std::vector<bool> changed;
   by_hash_.clear();
   for (Node& node : nodes_) {
-    const uint64_t before = node_hash(node);
+    const Shape before = node.shape;
     simplify_sizes(node);
-    const uint64_t after = node_hash(node);
-    by_hash_.emplace(after, &node);
-    if (after != before) changed.push_back(&node);
+    by_hash_.emplace(node_hash(node), &node);
+    changed.push_back(node.shape != before);
   }
-  return changed;
+  // Simpler sizes can hide a proof: once min(n, 1) is 1, nothing shows that such a slice fits in n.
+  // Stating the rules that depend on bounds again keeps the graph verifiable.
+  for (const Node& node : nodes_) {
+    if (node.op != Op::Slice && node.op != Op::Gather) continue;
+    if (!changed[node.id] && !changed[node.operands[0]->id]) continue;
+    Node again = node;
+    apply_rule(again, *this);
+  }
 }
 
 void Graph::set_location(std::string location) {

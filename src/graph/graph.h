@@ -173,8 +173,8 @@ class Graph : public Conditions {
 
  private:
   void simplify_sizes(Node& node) const;
-  /// Brings every node up to date with the facts, and returns those that changed.
-  std::vector<const Node*> simplify_nodes();
+  /// Brings every node up to date with the facts.
+  void simplify_nodes();
 
   std::deque<Node> nodes_;
   std::unordered_multimap<uint64_t, const Node*> by_hash_;

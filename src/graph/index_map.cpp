@@ -235,7 +235,16 @@ std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to) {
       break;
     }
   }
-  groups.push_back({from_begin, from.size(), to_begin, to.size()});
+  // No product shows that n splits into 2 and n // 2, but the axes after them still pair up.
+  size_t from_end = from.size(), to_end = to.size();
+  while (from_end > from_begin + 1 && to_end > to_begin + 1 &&
+         from[from_end - 1] == to[to_end - 1]) {
+    --from_end;
+    --to_end;
+  }
+  groups.push_back({from_begin, from_end, to_begin, to_end});
+  for (; from_end < from.size(); ++from_end, ++to_end)
+    groups.push_back({from_end, from_end + 1, to_end, to_end + 1});
   return groups;
 }
 

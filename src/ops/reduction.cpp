@@ -94,7 +94,12 @@ Value softmax(Value x, int axis) {
 Value log_softmax(Value x, int axis) {
   return widened(x, [&](Value y) {
     const Value shifted = minus_maximum(y, axis);
-    return shifted - apply(Op::Log, sum(apply(Op::Exp, shifted), {{axis}, true}));
+    // The largest term is exactly 1. Kept out of the sum, it cannot swamp the small ones.
+    const Over over{{axis}, true};
+    const Value is_largest = equal(shifted, like(y, 0));
+    const Value others = sum(where(is_largest, like(y, 0), apply(Op::Exp, shifted)), over);
+    const Value ties = sum(build::convert(is_largest, y.dtype()), over) - 1;
+    return shifted - apply(Op::Log1p, others + ties);
   });
 }
 

@@ -30,9 +30,10 @@ class ViewSinker {
   }
 
  private:
-  bool follows_contraction(Value x) const {
-    return laid_out_.contains(x->id) ||
-           (has(x->op, kView) && !x.is(Op::Broadcast) && follows_contraction(x.operand(0)));
+  /// The limit keeps a long run of views from costing quadratic time.
+  bool follows_contraction(Value x, int depth = 16) const {
+    return laid_out_.contains(x->id) || (depth > 0 && has(x->op, kView) && !x.is(Op::Broadcast) &&
+                                         follows_contraction(x.operand(0), depth - 1));
   }
 
   Value sink(Graph& graph, const Node& node, const Values& operands) {

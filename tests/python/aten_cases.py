@@ -2,6 +2,7 @@
 
 import torch
 import torch.nn.functional as F
+
 from random_programs import weight
 
 aten = torch.ops.aten
@@ -57,6 +58,7 @@ PROMOTION = [
     lambda x, i, half, scalar: (x * scalar, i * scalar, half * scalar, scalar + 1),
     lambda half, bfloat: (half + bfloat, half * half + half, bfloat / 3, bfloat.sigmoid()),
     lambda i, x, u8, i8: (i < x, i == 2.5, i > 0.5, u8 > i8, u8 >= 128),
+    lambda i: (F.hardtanh(i * 2**58, -3, 2**60 + 1), (i * 2**58).clamp(max=2**60 + 1)),
     lambda i, i32: (i.clamp(0.5, 3), i32.clamp(-1, 1), i32 + i.sum(), i32 / 2, i32**2),
     lambda half, bfloat: (half.sum(1), bfloat.mean(0), half.softmax(1), half > 0.1),
     lambda x, i, p: (torch.cat([i, x]), torch.stack([p, i]), torch.cat([p, p], 1)),
@@ -95,6 +97,7 @@ CREATION = [
     lambda x: (aten._assert_scalar(len(x) >= 0, "no"), aten._assert_tensor_metadata(x), x + 1),
     lambda x: (aten.sym_constrain_range_for_size(len(x)), x + 1),
     lambda x, y, column: (torch.cat([x, y]), torch.cat([column, x, torch.zeros(0), y], -1)),
+    lambda x, row: torch.cat([row[len(row) :], x]),
     lambda x, y: (torch.stack([x, y]), torch.stack([x, y, x], -1)),
     lambda x: (F.pad(x, (1, 2)), F.pad(x, (-1, 2, 0, 1), value=3), aten.constant_pad_nd(x, [1, 0])),
     lambda image: [F.pad(image, (1, 2, 2, 0), mode) for mode in ("reflect", "circular")],

@@ -1,7 +1,11 @@
-"""What this machine can run."""
+"""What this machine can run, and memory that catches a kernel out of bounds."""
 
+import ctypes
+import mmap
 import platform
 from pathlib import Path
+
+import torch
 
 
 def _targets():
@@ -13,3 +17,17 @@ def _targets():
 
 TARGETS = _targets()
 """The best comes first."""
+
+
+def fenced(tensor):
+    """A copy that, at random, starts or ends at a page which cannot be touched."""
+    if tensor.numel() == 0:
+        return tensor.clone()
+    page = mmap.PAGESIZE
+    room = -(-tensor.nbytes // page) * page
+    memory = torch.frombuffer(mmap.mmap(-1, page + room + page), dtype=torch.uint8)
+    for offset in (0, page + room):
+        fence = ctypes.c_void_p(memory.data_ptr() + offset)
+        assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(page), 0) == 0
+    start = page + (room - tensor.nbytes) * int(torch.randint(2, ()))
+    return memory[start : start + tensor.nbytes].view(tensor.dtype).view(tensor.shape).copy_(tensor)

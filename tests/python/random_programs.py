@@ -38,7 +38,9 @@ torch.cat([{x}, {y}], {d}) ; torch.cat([{x}, {x} * 2, {x}], {d}) ; torch.stack([
 F.pad({x}, ({i}, {j}), value=1) ; F.pad({x}, ({k}, 0, {j}, {m})) ; {x}.flip({d})
 F.pad({x}, ({k}, {m}), "reflect") ; F.pad({x}, ({k}, 0, 1, {m}), "replicate")
 F.pad({x}, (1, {m}), "circular") ; {x}.repeat({repeats}) ; {x}.tril({i}) ; {x}.triu({i})
-{x}.roll({i}, {d}) ; {x}.amax({d}, {p}) ; {x}.amin({axes}, {p}) ; {x} - {x}.amax({d}, True)
+{x}.roll({i}, {d}) ; {x}.repeat_interleave(2, {d}) ; F.interpolate({x}, scale_factor=2)
+F.pixel_shuffle({x}, 2) ; weight({k}, {x}.shape[-1]) ; torch.ones_like({x})
+{x}.amax() ; {x}.amax({d}, {p}) ; {x}.amin({axes}, {p}) ; {x} - {x}.amax({d}, True)
 {x}.index_select({d}, torch.arange({x}.shape[{d}]).flip(0)[::{k}]) ; {x}[torch.tensor([0, -1, 0])]
 F.max_pool1d({x}, {k}, {m}, ceil_mode={p}) ; F.max_pool2d({x}, 3, {m}, 1, ceil_mode={p})
 F.max_pool2d({x}, ({k}, 2), dilation={m})
@@ -66,6 +68,7 @@ F.linear({x}, weight({width}, {x}.shape[-1]), weight({width})) ; weight({k}, {x}
 F.conv1d({x}, weight({width}, {x}.shape[-2], {k}), None, {m}, {pad})
 F.conv2d({x}, weight({width}, {x}.shape[-3], {k}, 3), weight({width}), {m}, {pad})
 F.conv2d({x}, weight({x}.shape[-3], 1, 3, {k}), None, {m}, 1, 1, {x}.shape[-3])
+F.conv_transpose1d({x}, weight({x}.shape[-2], {width}, {k}), None, {m})
 F.conv2d({x}, weight(4, {x}.shape[-3] // 2, 1, {k}), None, 1, {pad}, {m}, 2)
 F.scaled_dot_product_attention({x}, {x}, {y}.expand_as({x}), is_causal={p}, scale=0.25)
 F.scaled_dot_product_attention({x}, {x}[..., 1:, :], {x}[..., :-1, :], scale=0.25)
@@ -140,7 +143,7 @@ class Program:
 
     def _draw_inputs(self):
         draw = self.random
-        sizes = ["a", "b", "c", "a", "b", 1, 2, 3, 4, 16, 18]
+        sizes = ["a", "b", "c", "a", "b", 1, 2, 3, 4, 16, 18, 32]
         while True:
             shape = [draw.choice(sizes) for _ in range(draw.choice([1, 2, 2, 3, 3, 4, 4]))]
             if torch.Size(PROBES[1].get(size, size) for size in shape).numel() < MAX_ELEMENTS / 4:

@@ -1,14 +1,16 @@
 """Each ATen operator against eager PyTorch. A case is one line of `aten_cases.py`."""
 
+import contextlib
 import functools
 import inspect
 import math
 
 import pytest
 import torch
-from aten_cases import CASES, DECOMPOSED
 
 import supple
+from aten_cases import CASES, DECOMPOSED
+from host import fenced
 from supple._torch.recording import Recording
 
 SIZES = [(5, 7), (1, 1), (0, 3), (3, 0), (1, 18), (4, 1), (19, 35)]
@@ -56,7 +58,7 @@ def name_of(case):
 
 
 def inputs_for(case, sizes):
-    return tuple(INPUTS[name](*sizes) for name in inspect.signature(case).parameters)
+    return tuple(fenced(INPUTS[name](*sizes)) for name in inspect.signature(case).parameters)
 
 
 @functools.cache
@@ -84,6 +86,9 @@ def test_operator(case):
             want = case(*eager_inputs)
         except (RuntimeError, IndexError, ValueError):
             assert min(sizes) <= 1, "eager PyTorch must run a case at ordinary sizes"
+            # Supple may give these their natural meaning, such as an empty result.
+            with contextlib.suppress(supple.InputError):
+                module(*inputs)
             continue
         torch.testing.assert_close(
             (module(*inputs), inputs),
@@ -96,6 +101,16 @@ def test_operator(case):
 def test_every_operator_has_a_case():
     reached = set().union(*(compiled(case)[1] for case in CASES))
     assert not set(supple._core.aten_operators()) - reached
+
+
+def test_an_empty_batch_may_have_empty_images():
+    def convolve(x):
+        return torch.conv2d(x, torch.ones(2, 3, 3, 3), padding=2)
+
+    module = supple.compile(convolve, torch.ones(1, 3, 4, 4))
+    assert module(torch.ones(0, 3, 0, 4)).shape == convolve(torch.ones(0, 3, 0, 4)).shape
+    with pytest.raises(supple.InputError, match="cannot convolve"):
+        module(torch.ones(1, 3, 0, 4))
 
 
 def test_integer_division_never_traps():

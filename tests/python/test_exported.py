@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.export import Dim, export
 from torch.testing import assert_close
-from workloads import WORKLOADS
 
 import supple
+from workloads import WORKLOADS
 
 
 class Function(torch.nn.Module):

@@ -5,9 +5,9 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from host import TARGETS
 
 import supple
+from host import TARGETS, fenced
 
 on_each_target = pytest.mark.parametrize("target", TARGETS)
 
@@ -29,7 +29,7 @@ def check(function, weights, requests, target, limit=1e-5):
     module = supple.compile(lambda *x: function(*x, *weights), requests[0], target=target)
     for request in requests:
         want = function(*map(widened, request), *map(widened, weights))
-        error = relative_error(module(*request), want)
+        error = relative_error(module(*map(fenced, request)), want)
         assert error < limit, [list(tensor.shape) for tensor in request]
 
 

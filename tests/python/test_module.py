@@ -220,7 +220,7 @@ def test_weights_are_a_snapshot(model):
 
 
 def test_variants_have_a_limit():
-    module, limit = supple.compile(lambda x: x * int(len(x))), supple._core.max_variants
+    module, limit = supple.compile(lambda x: x * int(x.shape[0])), supple._core.max_variants
     for length in range(limit):
         assert module(torch.ones(length)).sum() == length * length
     with pytest.raises(supple.InputError, match=f"already has {limit} variants"):

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from host import TARGETS
-from random_programs import PROBES, Program
 
 import supple
+from host import TARGETS, fenced
+from random_programs import PROBES, Program
 
 SIZES = [0, 1, 1, 2, 3, 4, 5, 8, 16, 17, 33]
 CALLS = 6
@@ -57,13 +57,13 @@ def check_program(seed):
     try:
         module = compile_program(program, target)
         for _ in range(CALLS):
-            check_call(program, module, program.arguments(sizes))
+            check_call(program, module, [fenced(each) for each in program.arguments(sizes)])
             sizes = {name: program.random.choice(SIZES) for name in sizes}
     except (AssertionError, supple.Error) as error:
         raise AssertionError(f"seed {seed}, {target}, {sizes}\n{program}\n{error}") from error
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(400))
 def test_random_program(seed):
     check_program(seed)
 

@@ -4,6 +4,7 @@ import builtins
 import copy
 import sys
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -103,6 +104,9 @@ def test_a_write_follows_pytorchs_choice_between_view_and_copy(maybe_copy):
         lambda y: torch.zeros_like(y),
         lambda y: torch.zeros_like(y, memory_format=torch.contiguous_format),
         lambda y: torch.cat([y, y]),
+        lambda y: (y[None] * 1).unflatten(1, (2, -1)).movedim(-1, 0),
+        lambda y: F.pad(y[None, :, None], (1, 1)),
+        lambda y: F.pad(y[None, :, None], (1, 1, 0, 0), "replicate"),
     ],
 )
 def test_results_lie_in_memory_as_pytorchs_do(produce):
@@ -171,6 +175,14 @@ def test_two_branches_that_matter_only_together(first):
     assert check(function, *tensors(first, (5, 5), (1, 5), (5, 1), (2, 2), (4, 4))) > 1
 
 
+@pytest.mark.parametrize(("is_decoder", "variants"), [(False, 1), (True, 2)])
+def test_a_causal_flag_that_depends_on_the_length(is_decoder, variants):
+    def function(x):
+        return F.scaled_dot_product_attention(x, x, x, is_causal=len(x) > 1 and is_decoder)
+
+    assert check(function, *tensors((5, 8), (1, 8), (3, 8))) == variants
+
+
 def test_a_branch_that_only_changes_a_python_result_is_kept():
     assert check(lambda x: (x + 1, 1 if len(x) > 2 else 2), *tensors(5, 1)) == 2
 
@@ -201,6 +213,9 @@ def test_an_assertion_on_sizes_is_checked():
         lambda x: x.new_ones(torch.sym_max(x.shape[0], x.shape[1])),
         lambda x: x + torch.linspace(0, 1, x.shape[1]),
         lambda x: x * x.max().item(),
+        lambda x: x / np.sqrt(x.shape[1]),
+        lambda x: x + isinstance(len(x), int) + 2 * isinstance(len(x) / 2, (str, float)),
+        lambda x: x + isinstance(len(x), float),
     ],
 )
 def test_sizes_stay_symbolic_in_python(function):
@@ -219,6 +234,20 @@ def test_sizes_stay_symbolic_in_python(function):
 )
 def test_a_size_that_python_needs_is_pinned(function):
     assert check(function, *tensors((3, 2), (3, 5), (4, 2))) == 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[0, :1] @ torch.ones(1, 4),
+        lambda x: (x.flatten()[1:-1] * 2, x[0]),
+        lambda x: F.pad(x.flatten()[3:-1][None], (1, 1), "replicate") + x[0, 0],
+        lambda x: F.conv1d(x.flatten()[None], torch.ones(2, 1, 1)).view(-1, 12, 2)[:, ::5],
+        lambda x: F.conv1d(x.reshape(-1, 1), torch.ones(2, 12, 1)),
+    ],
+)
+def test_checks_on_compound_sizes(function):
+    assert check(function, *tensors((3, 4), (2, 6), (12, 1))) == 1
 
 
 def test_python_numbers_are_inputs():
@@ -253,13 +282,13 @@ class Cached(torch.nn.Module):
 def test_recording_leaves_the_model_and_pytorch_as_they_were():
     model, x = Cached(), torch.randn(3, 4)
     attributes, state = dict(vars(model)), copy.deepcopy(model.state_dict())
-    original_len, random_state = builtins.len, torch.get_rng_state()
+    original_builtins, random_state = dict(vars(builtins)), torch.get_rng_state()
     module = supple.compile(model, x)
     with pytest.raises(supple.CompileError):
         supple.compile(lambda x: model(x) + torch.rand(4), x)
     assert vars(model) == attributes
     torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
-    assert builtins.len is original_len
+    assert vars(builtins) == original_builtins
     assert torch.is_grad_enabled()
     assert not torch.compiler.is_compiling()
     assert torch.equal(torch.get_rng_state(), random_state)
@@ -303,6 +332,15 @@ def test_all_unsupported_operators_are_listed_at_once():
         assert f"aten.{name} at test_recorder.py:{line + offset}" in str(refusal.value)
 
 
+def test_another_default_dtype_is_refused():
+    torch.set_default_dtype(torch.float64)
+    try:
+        with pytest.raises(supple.CompileError, match="default dtype"):
+            supple.compile(lambda x: x / 2, torch.arange(3))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 class Counter(torch.nn.Module):
     def __init__(self, in_place):
         super().__init__()
@@ -331,6 +369,7 @@ class Counter(torch.nn.Module):
         (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), "operator cond is not"),
         (lambda x: torch.from_numpy(x.numpy()), "elements in Python"),
         (lambda x: x + torch.randn_like(x), "aten.randn_like"),
+        (lambda x: setattr(x + 1, "data", x), r"\.data"),
         (lambda x: x.unsqueeze_(0), "aten.unsqueeze_"),
         (lambda x: x.view(torch.int32), "another type"),
         (lambda x: x.to(torch.complex64), "complex64"),

@@ -40,7 +40,7 @@ class ExportedSource(TorchSource):
             map(_example, self._declared), program.call_spec.in_spec
         )
         self.own_example = args, kwargs
-        names = program.module_call_graph[0].signature.forward_arg_names  # type: ignore[union-attr]
+        names = program.module_call_graph[0].signature.forward_arg_names
         self.positional = list(names or [])
         self._by_position, self._keywords = len(args), list(kwargs)
         self.declarations = self._read_dimensions()
@@ -52,9 +52,9 @@ class ExportedSource(TorchSource):
             describe(name, pytree.tree_map_only(torch.SymInt, lambda _: 0, value), leaves)
         return {
             path: {
-                axis: self._dimension(size.node.expr)
+                axis: self._dimension(expression)
                 for axis, size in enumerate(value.shape)
-                if _varies(size)
+                if (expression := _expression(size)) is not None
             }
             for path, value in leaves.items()
             if isinstance(value, torch.Tensor)
@@ -141,8 +141,10 @@ def _require(condition: Any, message: str) -> None:
         raise CompileError(message)
 
 
-def _varies(size: Any) -> bool:
-    return isinstance(size, torch.SymInt) and not size.node.expr.is_number
+def _expression(size: Any) -> Any:
+    """None for a size that is fixed."""
+    varies = isinstance(size, torch.SymInt) and not size.node.expr.is_number
+    return size.node.expr if varies else None
 
 
 def _example(declared: Any) -> Any:

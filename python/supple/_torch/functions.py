@@ -43,6 +43,10 @@ def _contiguous(
     return recording.call("contiguous", self=tensor, memory_format=memory_format)
 
 
+def _set_data(*_: Any) -> None:
+    raise CompileError(f"{user_line()}: assigning to a tensor's .data is not supported")
+
+
 def _linspace(
     recording: Recording, _: Any, start: Any, end: Any, steps: Any, **options: Any
 ) -> Any:
@@ -103,6 +107,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     torch.Tensor.__getitem__: _get_item,
     torch.Tensor.__setitem__: _set_item,
     torch.Tensor.contiguous: _contiguous,
+    vars(torch._C.TensorBase)["data"].__set__: _set_data,
     torch.linspace: _linspace,
     **dict.fromkeys([torch.tensor, torch.as_tensor, torch.Tensor.new_tensor], _new_tensor),
     **dict.fromkeys(

@@ -10,11 +10,15 @@ from types import FrameType
 
 import torch
 
-_OURS = os.path.dirname(__file__)
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PYTORCH = os.path.dirname(torch.__file__) + os.sep
 _LAYERS = os.path.join(_PYTORCH, "nn", "modules")
 
 _replayed_line: ContextVar[str | None] = ContextVar("replayed_line", default=None)
+
+
+def is_users(path: str) -> bool:
+    return not path.startswith((_OURS, _PYTORCH))
 
 
 def user_line() -> str:
@@ -43,7 +47,7 @@ def _most_telling(innermost_first: Iterable[tuple[str, object]], otherwise: str)
     """The innermost line outside PyTorch or, in a model of PyTorch's layers alone, the layer's."""
     layer = None
     for path, line in innermost_first:
-        if not path.startswith((_OURS, _PYTORCH)):
+        if is_users(path):
             return _describe(path, line)
         if layer is None and path.startswith(_LAYERS):
             layer = _describe(path, line)

@@ -34,7 +34,7 @@ class Placeholder(torch.Tensor):
         self.recorder, self.handle = recorder, handle
         return self
 
-    def __repr__(self, **options: Any) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"placeholder({self.handle.dtype}{list(self.shape)})"
 
     @classmethod

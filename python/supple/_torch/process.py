@@ -11,10 +11,14 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
+from supple._torch.location import is_users
 from supple._torch.placeholder import Placeholder
 
 _lock = threading.RLock()
-_builtin_len = len
+_builtin_len, _builtin_isinstance = len, isinstance
+_PLAIN_TYPES: dict[type, type] = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
+_ABSENT = object()
+_builtin_attention = torch.nn.functional.scaled_dot_product_attention
 
 
 @contextlib.contextmanager
@@ -25,6 +29,10 @@ def process_prepared() -> Iterator[None]:
         _replaced(torch.compiler, "_is_compiling_flag", True),
         _replaced(torch.compiler, "_is_exporting_flag", True),
         _replaced(builtins, "len", _symbolic_len),
+        _replaced(builtins, "isinstance", _symbolic_isinstance),
+        # NumPy takes the root of an object by calling this method.
+        _replaced(torch.SymInt, "sqrt", torch.sym_sqrt),
+        _replaced(torch.nn.functional, "scaled_dot_product_attention", _attention),
         _imports_unrecorded(),
     ):
         yield
@@ -35,11 +43,31 @@ def _symbolic_len(value: Any, /) -> Any:
     return value.shape[0] if type(value) is Placeholder and value.dim() > 0 else _builtin_len(value)
 
 
+def _symbolic_isinstance(value: Any, classes: Any, /) -> bool:
+    """To the model, a size is an int. PyTorch itself needs to tell the two apart."""
+    if _builtin_isinstance(value, classes):
+        return True
+    plain = _PLAIN_TYPES.get(type(value))
+    return (
+        plain is not None
+        and is_users(sys._getframe(1).f_code.co_filename)
+        and issubclass(plain, classes)
+    )
+
+
+def _attention(*args: Any, **kwargs: Any) -> torch.Tensor:
+    """PyTorch rejects a symbolic flag, and `is_causal=length > 1 and ...` may be one."""
+    for name, value in kwargs.items():
+        if isinstance(value, torch.SymBool):
+            kwargs[name] = bool(value)
+    return _builtin_attention(*args, **kwargs)
+
+
 @contextlib.contextmanager
 def _imports_unrecorded() -> Iterator[None]:
-    """A module that the model imports lasts, so it must keep neither our `len` nor placeholders.
+    """A module that the model imports lasts, so it must keep no built-in or tensor of ours.
 
-    Dynamo would keep ours, too, if it ran. It has nothing to gain here, so it is switched off.
+    Dynamo would keep our built-ins, too, if it ran, so it is switched off.
     """
     thread, find_and_load = threading.get_ident(), vars(importlib._bootstrap)["_find_and_load"]
 
@@ -48,6 +76,7 @@ def _imports_unrecorded() -> Iterator[None]:
             return find_and_load(name, *arguments)
         with (
             _replaced(builtins, "len", _builtin_len),
+            _replaced(builtins, "isinstance", _builtin_isinstance),
             _disable_current_modes(),
             torch._C.DisableTorchFunction(),
         ):
@@ -68,9 +97,12 @@ def _imports_unrecorded() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    original = getattr(owner, name)
+    original = getattr(owner, name, _ABSENT)
     setattr(owner, name, value)
     try:
         yield
     finally:
-        setattr(owner, name, original)
+        if original is _ABSENT:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)

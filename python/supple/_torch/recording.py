@@ -79,6 +79,8 @@ class Recording:
         return symbols.wrap(self.recorder, value)
 
     def call(self, name: str, /, **arguments: Any) -> Any:
+        if (default := torch.get_default_dtype()) != torch.float32:
+            raise CompileError(f"{user_line()}: the default dtype must be float32, not {default}")
         converted = {key: self.to_core(value) for key, value in arguments.items()}
         with torch._C._DisableTorchDispatch():
             return self.from_core(self.recorder.call(name, converted, user_line()))

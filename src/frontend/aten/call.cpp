@@ -79,6 +79,13 @@ int64_t Call::pin(Graph& graph, Size size) {
   return *value;
 }
 
+Tensor laid_out_like_input(const Call& c, Value result) {
+  const int rank = result.rank();
+  return rank >= 4 && c.self().memory_order() == channels_last(rank)
+             ? Tensor(result, channels_last(rank))
+             : Tensor(result);
+}
+
 DType result_type(const std::vector<Argument>& operands) {
   std::array<std::optional<DType>, 3> by_priority;  // tensors, tensors of rank 0, numbers
   for (const Argument& operand : operands) {

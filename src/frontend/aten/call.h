@@ -114,6 +114,9 @@ class Call {
 DType result_type(const std::vector<Argument>& operands);
 inline DType float_type(DType dtype) { return is_float(dtype) ? dtype : DType::F32; }
 
+/// Operators on images keep a channels-last layout.
+Tensor laid_out_like_input(const Call& c, Value result);
+
 using Table = std::map<std::string_view, std::function<Argument(const Call&)>>;
 
 // Each is defined in the file of its name.

@@ -58,7 +58,14 @@ Value cat(C c) {
   Values parts = operands(c);
   // PyTorch skips tensors of shape [0], whatever the others' rank.
   const Value first = parts[0];
-  std::erase_if(parts, [](Value part) { return part.shape() == Shape{0}; });
+  const int rank = std::ranges::max(parts, {}, &Value::rank).rank();
+  for (const Value part : parts) {
+    if (part.rank() != 1 || rank == 1) continue;
+    c.graph.require(eq(part.size(0), 0), "cannot join ", part.shape(), " to a tensor of rank ",
+                    Size(rank));
+  }
+  std::erase_if(parts,
+                [&](Value part) { return part.rank() == 1 && (rank > 1 || part.size(0) == 0); });
   return parts.empty() ? first
                        : build::concat(parts, normalize_axis(c.integer("dim"), parts[0].rank()));
 }
@@ -69,7 +76,7 @@ Value stack(C c) {
   return build::concat(parts, normalize_axis(c.integer("dim"), parts[0].rank()));
 }
 
-Value pad(C c) {
+Tensor pad(C c) {
   Value x = c.x();
   const Sizes pads = c.sizes("pad");
   if (pads.size() % 2 != 0 || std::ssize(pads) / 2 > x.rank())
@@ -81,11 +88,12 @@ Value pad(C c) {
   }
   const std::string mode = c.text("mode");
   if (mode.empty() || mode == "constant")
-    return build::pad(x, (c.has("value") ? c["value"] : number(0)).value(c.graph, x.dtype()),
-                      before, after);
+    return laid_out_like_input(
+        c, build::pad(x, (c.has("value") ? c["value"] : number(0)).value(c.graph, x.dtype()),
+                      before, after));
   for (int axis = 0; axis < x.rank(); ++axis)
     x = ops::pad_from_self(x, axis, before[axis], after[axis], ops::border_named(mode));
-  return x;
+  return mode == "circular" ? x : laid_out_like_input(c, x);
 }
 
 Tensor flip(C c) {

@@ -11,14 +11,6 @@ namespace {
 
 using C = const Call&;
 
-/// Operators on images keep a channels-last layout.
-Tensor laid_out_like_input(C c, Value result) {
-  const int rank = result.rank();
-  return rank >= 4 && c.self().memory_order() == channels_last(rank)
-             ? Tensor(result, channels_last(rank))
-             : Tensor(result);
-}
-
 Value linear(C c) {
   const Value weight = c.tensor("weight");
   const Value result =
@@ -56,13 +48,14 @@ Tensor convolution(C c) {
   build::Sliding steps = sliding(c, window.size(), {1});
   if (const auto* mode = c["padding"].find<std::string>(); mode != nullptr && *mode == "same")
     ops::pad_to_same(steps, x, window);
-  for (int axis = 2; axis < x.rank(); ++axis)
-    c.graph.require(gt(x.size(axis), 0), "cannot convolve an input of shape ", x.shape());
   const bool transposed = c.flag("transposed");
   for (size_t i = 0; transposed && i < window.size(); ++i)
     steps.after[i] = steps.after[i] - c.per_axis("output_padding", window.size(), {0})[i];
   const Value result = (transposed ? ops::transposed_convolution : ops::convolution)(
       x, weight, c.tensor("bias"), steps, c.integer("groups", 1));
+  for (int axis = 2; axis < x.rank(); ++axis)
+    c.graph.require(either(gt(x.size(axis), 0), eq(x.size(0), 0)),
+                    "cannot convolve an input of shape ", x.shape());
   return laid_out_like_input(
       c, batched ? result : build::reshape(result, ops::without_axis(result.shape(), 0)));
 }
@@ -84,7 +77,8 @@ auto max_pool(size_t rank) {
 auto max_pool_with_indices(size_t rank) {
   return [rank](C c) {
     c.integers("kernel_size");  // The taps are unrolled, so their number must be fixed.
-    return Argument::List{max_pool(rank)(c), ops::max_pool_positions(c.x(), pooling(c, rank))};
+    return Argument::List{max_pool(rank)(c),
+                          laid_out_like_input(c, ops::max_pool_positions(c.x(), pooling(c, rank)))};
   };
 }
 

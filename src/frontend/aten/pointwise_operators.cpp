@@ -199,8 +199,8 @@ Table pointwise_operators() {
       {"hardswish", unary(Float, ops::hard_swish)},
       {"hardtanh", unary(Same,
                          [](V x, C c) {
-                           return ops::clamp(x, like(x, c.real("min_val", -1)),
-                                             like(x, c.real("max_val", 1)));
+                           return ops::clamp(x, c["min_val"].value(c.graph, x.dtype()),
+                                             c["max_val"].value(c.graph, x.dtype()));
                          })},
       {"isinf", unary(Compare, ops::is_infinite)},
       {"isnan", unary(Compare, ops::is_nan)},
