@@ -191,9 +191,9 @@ void Graph::simplify_nodes() {
     changed.push_back(node.shape != before);
   }
   // Simpler sizes can hide a proof: once min(n, 1) is 1, nothing shows that such a slice fits in n.
-  // Stating the rules that depend on bounds again keeps the graph verifiable.
+  // Stating the rules that have alternatives again keeps the graph verifiable.
   for (const Node& node : nodes_) {
-    if (node.op != Op::Slice && node.op != Op::Gather) continue;
+    if (node.op != Op::Slice && node.op != Op::Gather && node.op != Op::Broadcast) continue;
     if (!changed[node.id] && !changed[node.operands[0]->id]) continue;
     Node again = node;
     apply_rule(again, *this);

@@ -250,6 +250,13 @@ def test_checks_on_compound_sizes(function):
     assert check(function, *tensors((3, 4), (2, 6), (12, 1))) == 1
 
 
+def test_a_broadcast_to_a_size_that_a_later_check_renames():
+    def function(x, y):
+        return y.masked_fill(y[: y.shape[1]] > 0, 3).expand_as(x)
+
+    assert check(function, *[(torch.ones(n, 4), torch.randn(n, 4)) for n in (1, 3)]) == 1
+
+
 def test_python_numbers_are_inputs():
     def function(x, temperature, count):
         return (x[:count] / temperature).softmax(0) + count * temperature
