@@ -104,6 +104,9 @@ def test_a_write_follows_pytorchs_choice_between_view_and_copy(maybe_copy):
         lambda y: torch.zeros_like(y),
         lambda y: torch.zeros_like(y, memory_format=torch.contiguous_format),
         lambda y: torch.cat([y, y]),
+        lambda y: F.scaled_dot_product_attention(
+            *[torch.stack([y, y], -1)[None].transpose(1, 2)] * 3
+        ),
         lambda y: (y[None] * 1).unflatten(1, (2, -1)).movedim(-1, 0),
         lambda y: F.pad(y[None, :, None], (1, 1)),
         lambda y: F.pad(y[None, :, None], (1, 1, 0, 0), "replicate"),
