@@ -35,6 +35,12 @@ bool same_node(const Node& a, const Node& b) {
          a.attributes == b.attributes && same_data(a.data.get(), b.data.get());
 }
 
+bool has_symbols(const Sizes& sizes) {
+  return std::ranges::any_of(sizes, [](Size size) {
+    return std::ranges::count(size.variables(), Size::Kind::Symbol, &Size::kind) > 0;
+  });
+}
+
 void apply_rule(Node& node, Conditions& conditions) {
   const OpInfo& op = info(node.op);
   const auto count = static_cast<int>(node.operands.size());
@@ -172,11 +178,25 @@ void Graph::add_check(Check check) {
   check.condition = simplify(check.condition);
   if (check.condition == 1) return;
   checks_.push_back(check);
-  if (!facts_.learn(check.condition)) return;
+  if (facts_.learn(check.condition)) simplify_nodes();
+}
+
+void Graph::simplify_nodes() {
+  std::vector<bool> changed;
   by_hash_.clear();
   for (Node& node : nodes_) {
+    const Shape before = node.shape;
     simplify_sizes(node);
     by_hash_.emplace(node_hash(node), &node);
+    changed.push_back(node.shape != before);
+  }
+  // Simpler sizes can hide a proof: once min(n, 1) is 1, nothing shows that such a slice fits in n.
+  // Stating the rules that have alternatives again keeps the graph verifiable.
+  for (const Node& node : nodes_) {
+    if (node.op != Op::Slice && node.op != Op::Gather && node.op != Op::Broadcast) continue;
+    if (!changed[node.id] && !changed[node.operands[0]->id]) continue;
+    Node again = node;
+    apply_rule(again, *this);
   }
 }
 
@@ -196,6 +216,17 @@ Values Graph::live_nodes() const {
   }
   std::ranges::reverse(result);
   return result;
+}
+
+NodeMap<bool> constant_nodes(const Graph& graph) {
+  NodeMap<bool> constant(graph);
+  for (const Value value : graph.live_nodes()) {
+    constant[value] =
+        !has(value->op, kBindsSymbols) && !has_symbols(value.shape()) &&
+        std::ranges::none_of(value->attributes, has_symbols) &&
+        std::ranges::all_of(value->operands, [&](Value operand) { return constant[operand]; });
+  }
+  return constant;
 }
 
 void verify(const Graph& graph) {

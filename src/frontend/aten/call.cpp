@@ -61,6 +61,13 @@ double Call::real(std::string_view name, double otherwise) const {
                    : otherwise;
 }
 
+Axes Call::memory_order(std::string_view otherwise) const {
+  const std::string format = has("memory_format") ? text("memory_format") : std::string(otherwise);
+  if (format.starts_with("channels_last")) return channels_last(self().rank());
+  return format == "preserve_format" ? self().memory_order()
+                                     : build::identity_permutation(self().rank());
+}
+
 int64_t Call::pin(Graph& graph, Size size) {
   size = graph.simplify(size);
   const std::optional<int64_t> value = graph.example_value(size);
@@ -70,6 +77,13 @@ int64_t Call::pin(Graph& graph, Size size) {
   graph.assume(eq(size, *value),
                "a number that the model takes as fixed differs from the example's");
   return *value;
+}
+
+Tensor laid_out_like_input(const Call& c, Value result) {
+  const int rank = result.rank();
+  return rank >= 4 && c.self().memory_order() == channels_last(rank)
+             ? Tensor(result, channels_last(rank))
+             : Tensor(result);
 }
 
 DType result_type(const std::vector<Argument>& operands) {

@@ -98,6 +98,9 @@ class Call {
     return has("dtype") ? (*this)["dtype"].as<DType>() : otherwise;
   }
 
+  /// The order that the memory format asks for, given the name of the default one.
+  Axes memory_order(std::string_view otherwise) const;
+
   /// The example's value of `size`, with a check that later calls have it too.
   static int64_t pin(Graph& graph, Size size);
 
@@ -110,6 +113,9 @@ class Call {
 /// PyTorch's `result_type`: a number or a tensor of rank 0 counts only if it is of a higher kind.
 DType result_type(const std::vector<Argument>& operands);
 inline DType float_type(DType dtype) { return is_float(dtype) ? dtype : DType::F32; }
+
+/// Operators on images keep a channels-last layout.
+Tensor laid_out_like_input(const Call& c, Value result);
 
 using Table = std::map<std::string_view, std::function<Argument(const Call&)>>;
 

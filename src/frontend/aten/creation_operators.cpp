@@ -19,7 +19,8 @@ auto factory(std::optional<int64_t> constant) {
     if (!c.has("self"))
       return filled(c, filler, constant ? DType::F32 : result_type({filler}), c.sizes("size"));
     if (c.has("size")) return filled(c, filler, c.self().dtype(), c.sizes("size"));
-    return {filled(c, filler, c.self().dtype(), c.self().shape()), c.self().memory_order()};
+    return {filled(c, filler, c.self().dtype(), c.self().shape()),
+            c.memory_order("preserve_format")};
   };
 }
 
@@ -34,6 +35,17 @@ Value arange(C c) {
                      step.as<Number>().real(), c.dtype(natural));
 }
 
+Value linspace(C c) {
+  const Size count = c.size("steps");
+  const auto real = [&](const Argument& x) { return x.value(c.graph, DType::F64); };
+  const Value start = real(c["start"]), end = real(c["end"]),
+              at = ops::positions(c.graph, {count}, 0);
+  const Value inner =
+      start + build::convert(at, DType::F64) * ((end - start) / real(max(count - 1, 1)));
+  const Value is_last = ops::equal(at, ops::scalar(c.graph, DType::I64, max(count - 1, 1)));
+  return build::convert(ops::where(is_last, end, inner), c.dtype(DType::F32));
+}
+
 Values operands(C c) {
   const DType dtype = result_type(c.list("tensors"));
   Values parts;
@@ -46,7 +58,14 @@ Value cat(C c) {
   Values parts = operands(c);
   // PyTorch skips tensors of shape [0], whatever the others' rank.
   const Value first = parts[0];
-  std::erase_if(parts, [](Value part) { return part.shape() == Shape{0}; });
+  const int rank = std::ranges::max(parts, {}, &Value::rank).rank();
+  for (const Value part : parts) {
+    if (part.rank() != 1 || rank == 1) continue;
+    c.graph.require(eq(part.size(0), 0), "cannot join ", part.shape(), " to a tensor of rank ",
+                    Size(rank));
+  }
+  std::erase_if(parts,
+                [&](Value part) { return part.rank() == 1 && (rank > 1 || part.size(0) == 0); });
   return parts.empty() ? first
                        : build::concat(parts, normalize_axis(c.integer("dim"), parts[0].rank()));
 }
@@ -57,7 +76,7 @@ Value stack(C c) {
   return build::concat(parts, normalize_axis(c.integer("dim"), parts[0].rank()));
 }
 
-Value pad(C c) {
+Tensor pad(C c) {
   Value x = c.x();
   const Sizes pads = c.sizes("pad");
   if (pads.size() % 2 != 0 || std::ssize(pads) / 2 > x.rank())
@@ -69,17 +88,31 @@ Value pad(C c) {
   }
   const std::string mode = c.text("mode");
   if (mode.empty() || mode == "constant")
-    return build::pad(x, (c.has("value") ? c["value"] : number(0)).value(c.graph, x.dtype()),
-                      before, after);
+    return laid_out_like_input(
+        c, build::pad(x, (c.has("value") ? c["value"] : number(0)).value(c.graph, x.dtype()),
+                      before, after));
   for (int axis = 0; axis < x.rank(); ++axis)
     x = ops::pad_from_self(x, axis, before[axis], after[axis], ops::border_named(mode));
-  return x;
+  return mode == "circular" ? x : laid_out_like_input(c, x);
 }
 
-Value flip(C c) {
+Tensor flip(C c) {
   Value x = c.x();
   for (const int64_t axis : c.integers("dims"))
     x = x.rank() == 0 ? x : ops::flip(x, normalize_axis(axis, x.rank()));
+  return {x, c.self().memory_order()};
+}
+
+Value roll(C c) {
+  const Sizes shifts = c.sizes("shifts");
+  const std::vector<int64_t> axes = c.integers("dims");
+  if (shifts.size() != std::max<size_t>(axes.size(), 1))
+    throw CompileError("needs one shift for each of the dimensions {}", axes);
+  Value x = c.x();
+  if (axes.empty())
+    return build::reshape(ops::roll(build::reshape(x, {x.count()}), 0, shifts[0]), x.shape());
+  for (size_t i = 0; i < axes.size(); ++i)
+    x = ops::roll(x, normalize_axis(axes[i], x.rank()), shifts[i]);
   return x;
 }
 
@@ -113,8 +146,10 @@ Table creation_operators() {
       {"fill", [](C c) { return filled(c, c["value"], c.self().dtype(), c.self().shape()); }},
       {"flip", flip},
       {"item", item},
+      {"linspace", linspace},
       {"pad", pad},
       {"repeat", [](C c) { return ops::tile(c.x(), c.sizes("repeats")); }},
+      {"roll", roll},
       {"scalar_tensor", [](C c) { return filled(c, c["s"], DType::F32, {}); }},
       {"stack", stack},
       {"sym_constrain_range_for_size", nothing},
