@@ -92,12 +92,13 @@ Reg shifted_sine(Reg x, int quarters) {
     turned = turned - whole;
     quadrant = quadrant + whole;
   }
-  const Reg r = b.convert(turned * (std::numbers::pi / 2), DType::F32), square = r * r;
+  const Reg r = turned * (std::numbers::pi / 2), square = r * r;
   const Reg sine =
       fma(r * square, polynomial(square, {-1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880}), r);
   const Reg cosine =
       polynomial(square, {1, -1.0 / 2, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800});
-  const Reg n = b.convert(quadrant, DType::I32), magnitude = select((n & 1) == 0, sine, cosine);
+  const Reg n = b.convert(quadrant, DType::I32),
+            magnitude = b.convert(select((n & 1) == 0, sine, cosine), DType::F32);
   return select((n & 2) == 0, magnitude, -magnitude);
 }
 

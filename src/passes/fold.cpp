@@ -5,12 +5,6 @@
 namespace supple {
 namespace {
 
-bool has_symbols(const Sizes& sizes) {
-  return std::ranges::any_of(sizes, [](Size size) {
-    return std::ranges::count(size.variables(), Size::Kind::Symbol, &Size::kind) > 0;
-  });
-}
-
 /// Storing these would only make a module larger: kernels generate them as they go.
 bool is_generated(Value value) {
   while (has(value->op, kView | kElementwise) && value->operands.size() == 1) {
@@ -67,14 +61,10 @@ Values values_to_fold(const Graph& graph, const Values& nodes, const NodeMap<boo
 
 std::unique_ptr<Graph> fold_constants(const Graph& graph, const Evaluator& evaluate) {
   const Values nodes = graph.live_nodes();
-  NodeMap<bool> constant(graph);
+  const NodeMap<bool> constant = constant_nodes(graph);
   NodeMap<Value> copies(graph);
   const std::unique_ptr<Graph> constants = Graph().successor();
   for (const Value value : nodes) {
-    constant[value] =
-        !has(value->op, kBindsSymbols) && !has_symbols(value.shape()) &&
-        std::ranges::none_of(value->attributes, has_symbols) &&
-        std::ranges::all_of(value->operands, [&](Value operand) { return constant[operand]; });
     if (!constant[value]) continue;
     Values operands;
     for (const Value operand : value->operands) operands.push_back(copies[operand]);

@@ -32,7 +32,7 @@ def assert_within_ulps(got, exact, ulps):
 def test_angles_of_any_size(function):
     near_zeros = (torch.arange(200_000, dtype=torch.float64) * (math.pi / 2)).float()
     x = torch.cat([any_floats(500_000), near_zeros, torch.randn(100_000), torch.tensor(SPECIAL)])
-    assert_within_ulps(supple.compile(function, (x,))(x), function(x.double()), 2)
+    assert_within_ulps(supple.compile(function, (x,))(x), function(x.double()), 1)
 
 
 def test_powers():
