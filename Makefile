@@ -17,7 +17,7 @@ export CCACHE_NOHASHDIR := true
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
 CLANG_VERSION := 22
 
-.PHONY: demo test test-full test-cuda bench bench-cuda lint format build system clean
+.PHONY: demo test test-full test-cuda bench bench-cuda lint docs format build system clean
 
 demo: build
 	$(RUN) python examples/demo.py
@@ -46,6 +46,9 @@ lint: build
 	$(RUN) ruff format --no-cache --check
 	$(RUN) mypy --cache-dir "$(CACHE)/mypy"
 	$(RUN) run-clang-tidy-$(CLANG_VERSION) -quiet -hide-progress -p $(BUILD) '^$(CURDIR)/(src|tests)/'
+
+docs: build
+	$(RUN) python scripts/list_operators.py > docs/operators.md
 
 format: $(VENV)/requirements-dev.txt
 	scripts/install-system-packages clang-format-$(CLANG_VERSION)

@@ -11,9 +11,9 @@ def listed(names: list[str]) -> str:
 
 print(f"""# Operators
 
-`scripts/list_operators.py` writes this page. A model that uses anything else is refused, with a
+`make docs` writes this page. A model that uses anything else is refused, with a
 list of all that is missing. So is a form of an operator that Supple lacks, such as indexing by a
-mask or a transposed convolution.
+mask.
 
 ## PyTorch
 
