@@ -21,6 +21,8 @@ class Scope {
 
   Reg size(Size size);
   Reg term(const Term* term);
+  /// Gives a term a value that the loop nest has found by other means.
+  void provide(const Term* term, Reg value) { terms_[term] = value; }
   /// Computes now the reductions under `root` whose indices are all known, so inner loops need not.
   void hoist_reductions(const Term* root);
   /// Computes the kernel's term, and writes it to the result.

@@ -13,6 +13,9 @@ inline void emit(Frame& /*frame*/, const LibraryCall& /*form*/) {
   throw InternalError("a contraction was not packed");
 }
 
+/// Emits a Map whose operands lie across its result, and otherwise nothing.
+bool try_transposing(Frame& frame, Size work);
+
 /// For a Product that has Winograd panels: the other loop nest, and the sizes at which to use it.
 void emit_winograd(Frame& frame, const Product& form);
 Size winograd_repays(const Kernel& kernel);

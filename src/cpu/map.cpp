@@ -29,6 +29,8 @@ class MapEmitter {
   }
 
   void emit() {
+    const Size work = floor_div(elements_ * (cost_ + 4), frame_.target.lanes);
+    if (try_transposing(frame_, work)) return;
     const bool splits_rows = vectorized_ && shared_loops_ == loops_.size();
     const size_t whole = splits_rows ? loops_.size() - 1 : shared_loops_;
     Sizes grid;
@@ -36,16 +38,13 @@ class MapEmitter {
     const int64_t piece = reduces_each_element_ ? kReductionsPerTask : kElementsPerTask;
     if (splits_rows) grid.push_back(ceil_div(loops_.back().extent(), piece));
 
-    frame_.for_each_task(grid, floor_div(elements_ * (cost_ + 4), frame_.target.lanes),
-                         [&](std::span<const Reg> task) {
-                           Scope scope(frame_);
-                           for (size_t i = 0; i < whole; ++i)
-                             scope = scope.with(loops_[i], task[i]);
-                           if (!splits_rows) return nest(scope, whole);
-                           const Reg begin = task.back() * piece;
-                           row(scope, begin,
-                               min(begin + piece, frame_.size(loops_.back().extent())));
-                         });
+    frame_.for_each_task(grid, work, [&](std::span<const Reg> task) {
+      Scope scope(frame_);
+      for (size_t i = 0; i < whole; ++i) scope = scope.with(loops_[i], task[i]);
+      if (!splits_rows) return nest(scope, whole);
+      const Reg begin = task.back() * piece;
+      row(scope, begin, min(begin + piece, frame_.size(loops_.back().extent())));
+    });
   }
 
  private:

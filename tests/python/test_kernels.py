@@ -35,6 +35,22 @@ def check(function, weights, requests, target, limit=1e-5):
 
 @on_each_target
 @pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.mT.contiguous(),
+        lambda x: x.permute(2, 0, 1) * 2 + x.flip(1).permute(2, 0, 1),
+        lambda x: F.pad(x, (1, 2, 3, 0), value=7.0).mT - x.sum(),
+    ],
+)
+def test_transposes_are_exact(function, target):
+    module = supple.compile(function, (torch.randn(2, 5, 7),), target=target)
+    for shape in [(2, 1, 1), (1, 16, 32), (3, 17, 15), (2, 300, 33), (1, 2, 600), (2, 0, 4)]:
+        x = torch.randint(-99, 99, shape).float()
+        assert torch.equal(module(fenced(x)), function(x))
+
+
+@on_each_target
+@pytest.mark.parametrize(
     ("depth", "columns"),
     [(1, 1), (3, 7), (16, 16), (33, 17), (64, 65), (100, 80), (7, 1000), (5000, 50), (9001, 3)],
 )
