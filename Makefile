@@ -41,7 +41,7 @@ bench-cuda: build
 
 lint: build
 	scripts/install-system-packages clang-format-$(CLANG_VERSION) clang-tidy-$(CLANG_VERSION)
-	clang-format-$(CLANG_VERSION) --dry-run --Werror $(CXX_FILES)
+	@clang-format-$(CLANG_VERSION) --dry-run --Werror $(CXX_FILES)
 	$(RUN) ruff check --no-cache
 	$(RUN) ruff format --no-cache --check
 	$(RUN) mypy --cache-dir "$(CACHE)/mypy"
@@ -52,7 +52,7 @@ docs: build
 
 format: $(VENV)/requirements-dev.txt
 	scripts/install-system-packages clang-format-$(CLANG_VERSION)
-	clang-format-$(CLANG_VERSION) -i $(CXX_FILES)
+	@clang-format-$(CLANG_VERSION) -i $(CXX_FILES)
 	$(RUN) ruff format --no-cache
 
 build: $(BUILD)/build.ninja $(VENV)/requirements-dev.txt

@@ -4,13 +4,19 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from supple import _core
 from supple._module import Module, Source
 from supple._onnx import OnnxSource
-from supple.errors import CompileError
+from supple.errors import CompileError, Error
+
+_NOT_MODELS = {
+    ".supple": "it is compiled already, so open it with supple.load",
+    **dict.fromkeys([".pt", ".pth"], "load it with PyTorch, and give the module"),
+}
 
 
 def compile(
@@ -38,7 +44,7 @@ def compile(
         CompileError: The model, or its file, is refused.
     """
     source = _source_of(model, dynamic_shapes)
-    module = Module(_core.Module(threads, target or "", None), source)
+    module = Module(_core.Module(_thread_count(threads), str(target or ""), None), source)
     if source.own_example is not None:
         module._compile_variant(*source.own_example)
     elif isinstance(example_inputs, Mapping):
@@ -52,7 +58,7 @@ def compile(
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Module:
     """Opens a saved module. It is native code, so trust it as you would a shared library."""
-    return Module(_core.Module(threads, "", Path(path)), None)
+    return Module(_core.Module(_thread_count(threads), "", Path(path)), None)
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,14 @@ def stats() -> Stats:
     return Stats(compilations=_core.compilation_count())
 
 
+def _thread_count(threads: Any) -> int | None:
+    if threads is not None and not (
+        isinstance(threads, Integral) and 1 <= int(threads) <= _core.max_threads
+    ):
+        raise Error(f"threads must be from 1 to {_core.max_threads}, but is {threads!r}")
+    return None if threads is None else int(threads)
+
+
 def _is_instance(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
@@ -89,6 +103,8 @@ def _source_of(model: Any, dynamic_shapes: Any) -> Source:
         from supple._torch.exported import ExportedSource
 
         return ExportedSource(model)
+    if is_path and (advice := _NOT_MODELS.get(Path(model).suffix.lower())):
+        raise CompileError(f"cannot compile {model}: {advice}")
     if is_path:
         return OnnxSource(Path(model))
     if _is_instance(model, "onnx", "ModelProto"):

@@ -1,7 +1,7 @@
 """How a variant's Python arguments and results map onto its flat inputs and outputs."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from supple import _core, _tree
@@ -16,6 +16,9 @@ class Convention:
     arguments: dict[str, Spec]
     """In the order of the inputs."""
     result: Spec
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """Those that are plain constants. Passing one is the same as leaving it out."""
+    is_pytorch: bool = True
 
     @staticmethod
     def of_variant(native: _core.Module, variant: int) -> "Convention":
@@ -24,7 +27,7 @@ class Convention:
         # A graph from a file takes its inputs by name, and returns its one output or a tuple.
         names, count = native.input_names(variant), native.output_count(variant)
         result = TENSOR if count == 1 else _tuple_of_tensors(count)
-        return Convention(names, dict.fromkeys(names, TENSOR), result)
+        return Convention(names, dict.fromkeys(names, TENSOR), result, is_pytorch=False)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -38,7 +41,7 @@ class Convention:
 
     def match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
         """The inputs, or None if the arguments have another structure."""
-        given = bind(self.positional, args, kwargs)
+        given = self._bind(args, kwargs)
         if given.keys() != self.arguments.keys():
             return None
         leaves: dict[str, Any] = {}
@@ -48,7 +51,7 @@ class Convention:
         return list(leaves.values()) if same else None
 
     def describe_mismatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
-        given = bind(self.positional, args, kwargs)
+        given = self._bind(args, kwargs)
         if given.keys() != self.arguments.keys():
             return (
                 f"the module takes {len(self.arguments)} arguments ({', '.join(self.arguments)}), "
@@ -57,6 +60,15 @@ class Convention:
         name = next(n for n, spec in self.arguments.items() if describe(n, given[n], {}) != spec)
         wanted, actual = self.arguments[name], describe(name, given[name], {})
         return f"argument '{name}' must be {_in_words(wanted)}, but is {_in_words(actual)}"
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        given = bind(self.positional, args, kwargs)
+        for name, default in self.defaults.items():
+            if name in self.arguments:
+                given.setdefault(name, default)
+            elif name in given and type(given[name]) is type(default) and given[name] == default:
+                del given[name]
+        return given
 
 
 def name_at(positional: list[str], position: int) -> str:

@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import Any
 
 version: str
+max_threads: int
 max_variants: int
 
 def compilation_count() -> int: ...
@@ -24,7 +25,6 @@ class Tensor:
 
 class Held:
     def __init__(self, tensor: object, /) -> None: ...
-    def digest(self) -> tuple[int, int]: ...
 
 class Recorder:
     def __init__(self, forced: dict[str, bool], /) -> None: ...

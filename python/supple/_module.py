@@ -96,7 +96,8 @@ class Module:
                         self._compile_for_call(args, kwargs, refusals)
             convention = self._conventions[variant]
             if (inputs := convention.match(args, kwargs)) is not None:
-                tensor_type = getattr(sys.modules.get("torch"), "Tensor", object)
+                torch = sys.modules.get("torch") if convention.is_pytorch else None
+                tensor_type = getattr(torch, "Tensor", object)
                 outputs = self._native.call(variant, inputs, tensor_type)
                 if isinstance(outputs, list):
                     return _tree.unflatten(convention.result, iter(outputs))

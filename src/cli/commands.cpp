@@ -51,9 +51,14 @@ std::unique_ptr<Module> compile_model(const Request& request, Digests digests) {
 
 std::unique_ptr<Module> open_module(const Request& request, Digests digests) {
   const std::string extension = extension_of(request.model);
-  return extension == ".onnx" || extension == ".ir" || extension == ".pt2"
-             ? compile_model(request, digests)
-             : Module::load(request.model);
+  if (extension == ".onnx" || extension == ".ir" || extension == ".pt2")
+    return compile_model(request, digests);
+  std::unique_ptr<Module> module = Module::load(request.model);
+  const std::string& target = module->variant(0).plan().target;
+  if (!request.target.empty() && find_target(request.target).name != target) {
+    throw Error("{} was compiled for {}, not {}", request.model, target, request.target);
+  }
+  return module;
 }
 
 /// A module, and the inputs to call it with.

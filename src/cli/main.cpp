@@ -17,7 +17,8 @@ void declare_commands(CLI::App& app, Request& request) {
     CLI::App* sub =
         app.add_subcommand(name, summary)->callback([&request, action] { action(request); });
     sub->add_option("model", request.model, model)->required();
-    sub->add_option("--target", request.target, "cpu (this machine's best), avx512, avx2 or neon");
+    sub->add_option("--target", request.target,
+                    "cpu (this machine's best), avx512, avx2, neon or cuda");
     sub->add_option("--threads", request.threads, "by default, all cores")
         ->check(CLI::Range(1, runtime::kMaxThreads));
     sub->add_flag("--ignore-dimension-names", request.ignore_dimension_names,

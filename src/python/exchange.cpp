@@ -132,8 +132,10 @@ void BorrowedTensors::add_tensor(nb::handle object, const ExchangeApi& api) {
   DLTensor tensor;
   if (api.borrow(object.ptr(), &tensor) != 0) {
     const nb::python_error reason;
+    const std::string text =
+        nb::str(reason.value()).c_str();  // A backtrace follows the first line.
     throw InputError("input {} is not a dense tensor in memory: {}", views_.size(),
-                     nb::str(reason.value()).c_str());
+                     text.substr(0, text.find('\n')));
   }
   const std::optional<DType> dtype = from_dlpack(tensor.dtype);
   if (!dtype)

@@ -24,10 +24,7 @@ class NativeModule {
       : module_(path ? runtime::Module::load(*path) : std::make_unique<runtime::Module>()) {
     options_.target = std::move(target);
     if (threads) options_.threads = *threads;
-    if (options_.threads < 1 || options_.threads > runtime::kMaxThreads) {
-      throw Error("threads must be from 1 to {}, but is {}", runtime::kMaxThreads,
-                  options_.threads);
-    }
+    if (!options_.target.empty()) find_target(options_.target);
   }
 
   const runtime::Module& module() const { return *module_; }
@@ -130,6 +127,7 @@ void bind_module(nb::module_& scope) {
   scope.def("describe_refusals", [](const std::vector<Refusal>& refusals) {
     return to_str(runtime::describe_refusals(refusals));
   });
+  scope.attr("max_threads") = runtime::kMaxThreads;
   scope.attr("max_variants") = runtime::Module::kMaxVariants;
 
   nb::class_<NativeModule>(scope, "Module")

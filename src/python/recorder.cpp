@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
+
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -127,12 +127,7 @@ void bind_recorder(nb::module_& scope) {
       .def_prop_ro("shape", [](const aten::Tensor& self) { return from_sizes(self.shape()); })
       .def_prop_ro("strides", [](const aten::Tensor& self) { return from_sizes(self.strides()); });
 
-  nb::class_<Held>(scope, "Held")
-      .def(nb::init<nb::handle>(), nb::keep_alive<1, 2>())
-      .def("digest", [](const Held& self) {
-        const Digest digest = self.data->digest();
-        return std::pair(digest.low, digest.high);
-      });
+  nb::class_<Held>(scope, "Held").def(nb::init<nb::handle>(), nb::keep_alive<1, 2>());
 
   nb::class_<Recorder>(scope, "Recorder")
       .def(nb::init<std::map<std::string, bool>>())

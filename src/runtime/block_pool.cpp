@@ -14,8 +14,8 @@ constexpr size_t kMostIdleBlocks = 4;
 Bytes BlockPool::take(size_t size) {
   if (size < kLeastSize) return Bytes::allocate(size);
   Bytes block;
-  {
-    const std::scoped_lock lock(idle_->mutex);
+  // Never waiting for the lock is what lets a forked child, in which it may be held, go on.
+  if (const std::unique_lock lock(idle_->mutex, std::try_to_lock); lock) {
     // A small output that the caller keeps must not hold on to a large block.
     const auto found = std::ranges::find_if(idle_->blocks, [&](const Bytes& idle) {
       return idle.size() >= size && idle.size() / 2 <= size;
@@ -30,7 +30,8 @@ Bytes BlockPool::take(size_t size) {
     const std::unique_ptr<Bytes> owned(dropped);
     const std::shared_ptr<Idle> idle = pool.lock();
     if (!idle) return;
-    const std::scoped_lock lock(idle->mutex);
+    const std::unique_lock lock(idle->mutex, std::try_to_lock);
+    if (!lock) return;
     if (idle->blocks.size() == kMostIdleBlocks) idle->blocks.erase(idle->blocks.begin());
     idle->blocks.push_back(std::move(*owned));
   };

@@ -40,19 +40,23 @@ void Module::publish(format::VariantT plan) {
 std::optional<Refusal> Module::try_run(size_t variant, std::span<const TensorView> inputs,
                                        std::vector<Tensor>& outputs,
                                        const RunOptions& options) const {
+  // No lock is taken here, so a child that is forked during a call finds none held.
   std::unique_ptr<Workspace> workspace;
-  {
-    const std::scoped_lock lock(workspace_mutex_);
-    if (!idle_workspaces_.empty()) {
-      workspace = std::move(idle_workspaces_.back());
-      idle_workspaces_.pop_back();
-    }
+  for (std::atomic<Workspace*>& slot : idle_workspaces_) {
+    workspace.reset(slot.exchange(nullptr, std::memory_order_acquire));
+    if (workspace) break;
   }
   if (!workspace) workspace = std::make_unique<Workspace>();
   std::optional<Refusal> refusal = this->variant(variant).run(inputs, outputs, *workspace, options);
-  const std::scoped_lock lock(workspace_mutex_);
-  idle_workspaces_.push_back(std::move(workspace));
+  for (std::atomic<Workspace*>& slot : idle_workspaces_) {
+    workspace.reset(slot.exchange(workspace.release(), std::memory_order_acq_rel));
+    if (!workspace) break;
+  }
   return refusal;
+}
+
+Module::~Module() {
+  for (const std::atomic<Workspace*>& slot : idle_workspaces_) delete slot.load();
 }
 
 std::vector<Tensor> Module::run(std::span<const TensorView> inputs,

@@ -16,6 +16,11 @@ class Module {
  public:
   static constexpr size_t kMaxVariants = 16;
 
+  Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module();
+
   /// Throws Error if the file is missing, damaged, or not a module.
   static std::unique_ptr<Module> load(const std::filesystem::path& path);
   void save(const std::filesystem::path& path) const;
@@ -38,12 +43,12 @@ class Module {
  private:
   void publish(format::VariantT plan);
 
-  mutable std::mutex growth_mutex_, workspace_mutex_;
+  mutable std::mutex growth_mutex_;
   std::vector<Bytes> blobs_;
   std::map<Digest, int32_t> blob_numbers_;  // filled only once there is something to share
   std::array<std::unique_ptr<Variant>, kMaxVariants> variants_;
   std::atomic<size_t> variant_count_ = 0;
-  mutable std::vector<std::unique_ptr<Workspace>> idle_workspaces_;
+  mutable std::array<std::atomic<Workspace*>, kMaxThreads> idle_workspaces_{};
 };
 
 /// The error for a call that every variant refused, and that no new one can be compiled for.

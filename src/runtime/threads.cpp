@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <fstream>
 #include <system_error>
 #include <thread>
 
@@ -147,7 +148,12 @@ int available_threads() {
   const int count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                         ? CPU_COUNT(&allowed)
                         : static_cast<int>(std::thread::hardware_concurrency());
-  return std::clamp(count, 1, kMaxThreads);
+  // A container's quota is two numbers, or starts with "max" if there is none.
+  int64_t quota = 0, period = 0;
+  const bool is_limited = std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0;
+  const int64_t allowed_cores =
+      is_limited ? std::min<int64_t>(count, (quota + period - 1) / period) : count;
+  return static_cast<int>(std::clamp<int64_t>(allowed_cores, 1, kMaxThreads));
 }
 
 int threads_for(int64_t tasks, int64_t work, int limit) {

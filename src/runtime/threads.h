@@ -21,7 +21,7 @@ struct Job {
 
 inline constexpr int kMaxThreads = 256;
 
-/// The cores that this process may run on.
+/// The cores that this process may run on, within its container's quota.
 int available_threads();
 
 /// How many of at most `limit` threads the work repays.

@@ -6,6 +6,7 @@
 #include "base/host_function.h"
 
 #include "base/size_op.h"
+#include "runtime/float_mode.h"
 #include "runtime/validation.h"
 
 namespace supple::runtime {
@@ -46,6 +47,7 @@ class Variant::Call {
 
   std::optional<Refusal> run() {
     if (std::optional<Refusal> refusal = match_signature()) return refusal;
+    const DefaultFloatMode float_mode;
     r_ = plan_.registers;
     outputs_.assign(plan_.outputs.size(), {});
     const std::unique_ptr<Executor, void (*)(Executor*)> ending(

@@ -77,6 +77,10 @@ int cuLaunchKernel(Kernel* kernel, unsigned blocks, unsigned /*y*/, unsigned /*z
   return enqueue(stream, [=] { run(*kernel, blocks, threads, arguments); });
 }
 
+int cuEventCreate(int** event, unsigned /*flags*/) { return create(event); }
+int cuEventDestroy_v2(int* event) { return destroy(event); }
+int cuEventRecord(int* /*event*/, Stream* /*stream*/) { return 0; }
+int cuStreamWaitEvent(Stream* /*stream*/, int* /*event*/, unsigned /*flags*/) { return 0; }
 int cuStreamCreate(Stream** stream, unsigned /*flags*/) { return create(stream); }
 int cuStreamDestroy_v2(Stream* stream) { return destroy(stream); }
 int cuStreamSynchronize(Stream* /*stream*/) { return 0; }

@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import importlib._bootstrap
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -15,6 +16,10 @@ from supple._torch.location import is_users
 from supple._torch.placeholder import Placeholder
 
 _lock = threading.RLock()
+# A child must not start with another thread's recording half done.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 _builtin_len, _builtin_isinstance = len, isinstance
 _PLAIN_TYPES: dict[type, type] = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
 _ABSENT = object()

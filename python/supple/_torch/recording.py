@@ -45,12 +45,18 @@ class Recording:
             process_prepared(),
             torch.inference_mode(False),
             torch.no_grad(),
+            # Variants must not differ by where they were first needed.
+            torch.autocast(self.device.type, enabled=False),
             # Below autograd, composites such as linear and batch_norm arrive whole.
             torch._C._AutoDispatchBelowADInplaceOrView(),
             _Functions(self),
             _Operators(self),
         ):
-            yield
+            try:
+                yield
+            finally:
+                # If the model uses autocast itself, the cache now holds placeholders.
+                torch.clear_autocast_cache()
 
     def to_core(self, value: Any) -> Any:
         if isinstance(value, Placeholder):
@@ -89,6 +95,8 @@ class Recording:
         if op is torch.ops.aten.size.default:
             # PyTorch's C++ asks this where it cannot work with symbols.
             return [int(size) for size in args[0].shape]
+        if op.namespace == "profiler":
+            return op(*args, **kwargs)
         name, parameters, defaults, written = _schema(op)
         if name is None:
             return self._decompose(op, args, kwargs)

@@ -1,8 +1,7 @@
-"""Keeps a model as it was: recording must not change it, nor a variant see it changed."""
+"""Takes a model's tensors, and keeps recording from changing the model."""
 
 import contextlib
 import threading
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,37 +31,6 @@ class HeldTensors:
         return self.tensors[id(tensor)][1]
 
 
-class Snapshot:
-    """Notices when a model no longer is what its earlier variants were compiled from."""
-
-    def __init__(self, model: Any) -> None:
-        self._model = model
-        self._identity: list[Any] | None = None
-        self._digests: list[tuple[weakref.ref[torch.Tensor], tuple[int, int]]] = []
-
-    def remember(self, held: HeldTensors) -> None:
-        self._identity = self._current_identity()
-        self._digests += [
-            (weakref.ref(tensor), data.digest()) for tensor, data in held.tensors.values()
-        ]
-
-    def check(self) -> None:
-        alive = ((reference(), digest) for reference, digest in self._digests)
-        if self._identity not in (None, self._current_identity()) or any(
-            tensor is not None and _on_host(tensor).digest() != digest for tensor, digest in alive
-        ):
-            raise CompileError("the model has changed since it was compiled; compile it again")
-
-    def _current_identity(self) -> list[Any]:
-        return [
-            (
-                layer.training,
-                [id(t) for t in (*layer._parameters.values(), *layer._buffers.values())],
-            )
-            for layer in _layers(self._model)
-        ]
-
-
 @contextlib.contextmanager
 def attributes_restored(model: Any, held: HeldTensors) -> Iterator[None]:
     """Undoes what layers store on themselves, such as a cached mask, which is a placeholder."""
@@ -73,6 +41,8 @@ def attributes_restored(model: Any, held: HeldTensors) -> Iterator[None]:
         if threading.get_ident() != thread or id(getattr(called, "__dict__", None)) in before:
             return
         for layer in _layers(called):
+            if isinstance(layer, torch.jit.ScriptModule):
+                raise CompileError("TorchScript is not supported; give the module it was made from")
             for table in (layer.__dict__, layer._buffers, layer._parameters):
                 before.setdefault(id(table), (table, dict(table)))
 

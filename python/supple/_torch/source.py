@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -12,8 +14,10 @@ from supple._torch import symbols
 from supple._torch.branches import Trace, discharge_branches
 from supple._torch.dimensions import Declarations, read_dynamic_shapes, require_declared
 from supple._torch.recording import Recording
-from supple._torch.snapshot import HeldTensors, Snapshot, attributes_restored
+from supple._torch.snapshot import HeldTensors, attributes_restored
 from supple.errors import CompileError, Error, InputError
+
+Record = Callable[[HeldTensors, dict[str, bool]], Trace]
 
 
 class TorchSource:
@@ -21,17 +25,17 @@ class TorchSource:
 
     def __init__(self, model: Callable[..., Any], dynamic_shapes: Any) -> None:
         self.own_example: tuple[tuple[Any, ...], dict[str, Any]] | None = None
-        self.positional = _positional_names(model)
+        self.positional = [p.name for p in _parameters(model) if p.kind < p.VAR_POSITIONAL]
         self.declarations: Declarations | None = None
         self._model = model
         self._dynamic_shapes = dynamic_shapes
-        self._snapshot = Snapshot(model)
+        self._defaults = _constant_defaults(model)
+        self._variants: list[tuple[Record, int]] = []
         self._fixed_sizes: dict[tuple[str, int], int] = {}
 
     def add_variant(
         self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
-        self._snapshot.check()
         example: dict[str, Any] = {}
         try:
             arguments = bind(self.positional, args, kwargs)
@@ -41,19 +45,31 @@ class TorchSource:
         if self._dynamic_shapes is not None and self.declarations is None:
             self.declarations = read_dynamic_shapes(self._dynamic_shapes, arguments)
 
-        held = HeldTensors()
         devices = (value.device for value in example.values() if isinstance(value, torch.Tensor))
         device = next((each for each in devices if each.type == "cuda"), torch.device("cpu"))
+        # `record` lasts, and must not keep the caller's tensors alive.
+        outlines, by_position = (
+            {path: _outline(value) for path, value in example.items()},
+            len(args),
+        )
 
-        def record(forced_branches: dict[str, bool]) -> Trace:
+        def record(held: HeldTensors, forced_branches: dict[str, bool]) -> Trace:
             recording = Recording(held, forced_branches, device)
-            result = self._record(recording, specs, example, len(args))
-            return Trace(recording.recorder, Convention(self.positional, specs, result).to_json())
+            result = self._record(recording, specs, outlines, by_position)
+            convention = Convention(self.positional, specs, result, self._defaults)
+            return Trace(recording.recorder, convention.to_json())
 
-        trace = record({})
-        discharge_branches(trace, record)
+        held = HeldTensors()
+        self._require_unchanged(held)
+        trace = record(held, {})
+        discharge_branches(trace, partial(record, held))
         native.add_recording(trace.recorder, trace.convention, device.type)
-        self._snapshot.remember(held)
+        self._variants.append((record, hash(trace.meaning)))
+
+    def _require_unchanged(self, held: HeldTensors) -> None:
+        """Recording the earlier variants again shows any change that bears on their results."""
+        if any(hash(record(held, {}).meaning) != meaning for record, meaning in self._variants):
+            raise CompileError("the model has changed since it was compiled; compile it again")
 
     def _record(
         self,
@@ -122,11 +138,19 @@ def _finish(recording: Recording, result: Any) -> _tree.Spec:
     return spec
 
 
-def _positional_names(model: Callable[..., Any]) -> list[str]:
+def _outline(value: Any) -> Any:
+    is_tensor = hasattr(value, "dtype") and not isinstance(value, float)
+    return SimpleNamespace(shape=value.shape, dtype=value.dtype) if is_tensor else value
+
+
+def _parameters(model: Callable[..., Any]) -> list[inspect.Parameter]:
+    function = model.forward if isinstance(model, torch.nn.Module) else model
     try:
-        signature = inspect.signature(
-            model.forward if isinstance(model, torch.nn.Module) else model
-        )
+        return list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
         return []  # PyTorch's built-in functions have no signature.
-    return [name for name, p in signature.parameters.items() if p.kind < p.VAR_POSITIONAL]
+
+
+def _constant_defaults(model: Callable[..., Any]) -> dict[str, Any]:
+    plain = (type(None), bool, int, float, str)
+    return {p.name: p.default for p in _parameters(model) if type(p.default) in plain}

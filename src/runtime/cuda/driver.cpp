@@ -41,23 +41,27 @@ ContextScope::~ContextScope() {
   driver().pop_context.unchecked(&context);
 }
 
+std::shared_ptr<void> own_in_context(void* resource, const Function<void*>& release) {
+  const Driver& cu = driver();
+  void* context = nullptr;
+  cu.current_context(&context);
+  return {resource, [&cu, &release, context](void* dropped) {
+            // At exit the driver may be gone already, and the resource with it.
+            if (cu.push_context.unchecked(context) != 0) return;
+            cu.synchronize_context.unchecked();
+            release.unchecked(dropped);
+            void* popped = nullptr;
+            cu.pop_context.unchecked(&popped);
+          }};
+}
+
 Bytes allocate_on_device(size_t size) {
   constexpr int kOutOfMemory = 2;
-  const Driver& cu = driver();
-  void *address = nullptr, *context = nullptr;
-  const int status = cu.allocate.unchecked(&address, std::max<size_t>(size, 1));
+  void* address = nullptr;
+  const int status = driver().allocate.unchecked(&address, std::max<size_t>(size, 1));
   if (status == kOutOfMemory) throw std::bad_alloc();
-  if (status != 0) cu.library.fail("cuMemAlloc", status);
-  cu.current_context(&context);
-  const auto release = [&cu, context](void* block) {
-    // At exit the driver may be gone already, and the memory with it.
-    if (cu.push_context.unchecked(context) != 0) return;
-    cu.synchronize_context.unchecked();
-    cu.free.unchecked(block);
-    void* popped = nullptr;
-    cu.pop_context.unchecked(&popped);
-  };
-  return {std::shared_ptr<void>(address, release), address, size};
+  if (status != 0) driver().library.fail("cuMemAlloc", status);
+  return {own_in_context(address, driver().free), address, size};
 }
 
 }  // namespace supple::runtime::cuda

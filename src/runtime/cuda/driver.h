@@ -35,6 +35,10 @@ struct Driver {
   Function<void**, unsigned> create_stream{library, "cuStreamCreate"};
   Function<void*> destroy_stream{library, "cuStreamDestroy_v2"};
   Function<void*> synchronize{library, "cuStreamSynchronize"};
+  Function<void**, unsigned> create_event{library, "cuEventCreate"};
+  Function<void*> destroy_event{library, "cuEventDestroy_v2"};
+  Function<void*, void*> record_event{library, "cuEventRecord"};
+  Function<void*, void*, unsigned> await_event{library, "cuStreamWaitEvent"};
   Function<void*, int*> is_capturing{library, "cuStreamIsCapturing"};
   Function<void*, int> begin_capture{library, "cuStreamBeginCapture_v2"};
   Function<void*, void**> end_capture{library, "cuStreamEndCapture"};
@@ -56,7 +60,10 @@ class ContextScope {
   ~ContextScope();
 };
 
-/// Needs a current context. Freeing waits for the device's work. Throws std::bad_alloc.
+/// Owns something of the current context's. Any thread may drop it, which waits for the device.
+std::shared_ptr<void> own_in_context(void* resource, const Function<void*>& release);
+
+/// Needs a current context. Throws std::bad_alloc.
 Bytes allocate_on_device(size_t size);
 
 }  // namespace supple::runtime::cuda

@@ -13,7 +13,7 @@ using cuda::driver;
 /// A variant's kernels and weights, on one device.
 struct Loaded {
   int device;
-  cuda::Handle module;
+  std::shared_ptr<void> module;
   std::map<uint64_t, void*> functions{};
   Bytes weights{};
   std::map<size_t, size_t> weight_offsets{};
@@ -24,8 +24,10 @@ Loaded load(const Variant& variant, int device) {
   constexpr size_t kWeightAlignment = 256;
   const format::VariantT& plan = variant.plan();
   const std::string code(variant.blob(plan.code).text());
-  Loaded loaded{device,
-                cuda::make_handle(driver().load_module, driver().unload_module, code.c_str())};
+  const cuda::ContextScope context(device);
+  void* module = nullptr;
+  driver().load_module(&module, code.c_str());
+  Loaded loaded{device, cuda::own_in_context(module, driver().unload_module)};
   for (const auto& launch : plan.launches) {
     if (launch->routine != format::Routine::Kernel) continue;
     driver().get_function(&loaded.functions[launch->entry], loaded.module.get(),
@@ -39,7 +41,7 @@ Loaded load(const Variant& variant, int device) {
     }
   }
   loaded.weights = cuda::allocate_on_device(total);
-  for (const auto [number, offset] : loaded.weight_offsets) {
+  for (const auto& [number, offset] : loaded.weight_offsets) {
     driver().upload(loaded.weights.data() + offset, variant.blob(number).data(),
                     variant.blob(number).size(), nullptr);
   }
@@ -55,9 +57,10 @@ class CudaExecutor : public Executor {
     const auto on_gpu =
         std::ranges::find_if(inputs, [](const TensorView& view) { return view.device != kHost; });
     stays_on_device_ = on_gpu != inputs.end();
-    if (device_ == kHost) device_ = stays_on_device_ ? on_gpu->device : 0;
+    const int wanted = device_ != kHost ? device_ : stays_on_device_ ? on_gpu->device : 0;
+    loaded_ = &variant.loaded<Loaded>([&] { return load(variant, wanted); });
+    if (device_ == kHost) device_ = loaded_->device;
     context_.emplace(device_);
-    loaded_ = &variant.loaded<Loaded>([&] { return load(variant, device_); });
     for (const TensorView& view : inputs) {
       if (loaded_->device == device_ && (view.device == kHost || view.device == device_)) continue;
       throw InputError(
@@ -69,7 +72,10 @@ class CudaExecutor : public Executor {
     if (capturing != 0)
       throw InputError("a call cannot be captured in a CUDA graph, since its arena may move");
     // The last call's work may still be using the arena.
-    if (std::exchange(stream_, options.stream) != options.stream) driver().synchronize_context();
+    if (std::exchange(stream_, options.stream) != options.stream && done_)
+      driver().await_event(stream_, done_.get(), 0);
+    constexpr unsigned kUntimed = 2;
+    if (!done_) done_ = cuda::make_handle(driver().create_event, driver().destroy_event, kUntimed);
     options_ = &options;
     if (std::ssize(stages_) < variant.plan().stages) stages_.resize(variant.plan().stages);
   }
@@ -140,6 +146,8 @@ class CudaExecutor : public Executor {
   }
 
   void end() noexcept override {
+    if (std::exchange(options_, nullptr) != nullptr)
+      driver().record_event.unchecked(done_.get(), stream_);
     queue_.discard();
     transient_.clear();
     staged_ = 0;
@@ -167,6 +175,7 @@ class CudaExecutor : public Executor {
 
   int device_ = kHost;
   void* stream_ = nullptr;
+  cuda::Handle done_{nullptr, nullptr};  // an event at the end of the last call
   std::optional<cuda::ContextScope> context_;
   const Loaded* loaded_ = nullptr;
   const RunOptions* options_ = nullptr;

@@ -33,11 +33,11 @@ void LaunchQueue::flush(void* stream) {
   }
   Graph& graph = graphs_[words_];
   // Capturing costs several runs' worth, and most shapes that come only once never come again.
-  if (graph.last_use == 0) {
-    issue(stream);
-  } else {
-    if (!graph.instance) graph.instance = capture();
+  if (graph.last_use != 0 && !graph.instance) graph.instance = capture();
+  if (graph.instance) {
     driver().replay(graph.instance.get(), stream);
+  } else {
+    issue(stream);
   }
   graph.last_use = ++clock_;
   discard();
@@ -71,18 +71,19 @@ Handle LaunchQueue::capture() {
   if (!capture_stream_)
     capture_stream_ = make_handle(cu.create_stream, cu.destroy_stream, kNonBlocking);
   cu.begin_capture(capture_stream_.get(), kRelaxed);
-  const auto finish = [&] {
-    void* graph = nullptr;
-    cu.end_capture.unchecked(capture_stream_.get(), &graph);
-    return Handle(graph, cu.destroy_graph.unchecked);
-  };
+  // Another thread that waits for the whole device spoils a capture. The launches then go one by
+  // one, and any error of their own shows there.
+  bool is_whole = true;
   try {
     issue(capture_stream_.get());
-  } catch (...) {
-    finish();
-    throw;
+  } catch (const std::exception&) {
+    is_whole = false;
   }
-  return make_handle(cu.instantiate, cu.destroy_instance, finish().get(), 0ULL);
+  void* captured = nullptr;
+  is_whole &= cu.end_capture.unchecked(capture_stream_.get(), &captured) == 0;
+  const Handle graph(captured, cu.destroy_graph.unchecked);
+  return is_whole ? make_handle(cu.instantiate, cu.destroy_instance, captured, 0ULL)
+                  : Handle(nullptr, nullptr);
 }
 
 }  // namespace supple::runtime::cuda
