@@ -86,6 +86,7 @@ class AttentionEmitter {
       b_.loop(b_.integer(0), depth, lanes_, [&](Reg d) {
         const Lanes lanes = lanes_within(form_.depth, d, lanes_);
         std::vector<Reg> block;
+        block.reserve(lanes_);
         for (int64_t i = 0; i < lanes_; ++i) {
           block.push_back(b_.load(
               row_of(form_.k, scope.with(form_.key, min(key + i, key_count() - 1))) + d, lanes));

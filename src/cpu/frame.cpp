@@ -42,6 +42,7 @@ void Frame::for_each_task(const Sizes& grid, Size work,
   }
   b.loop(b.parameter(kFirstTask), b.parameter(kEndTask), 1, [&](Reg /*task*/) {
     std::vector<Reg> point;
+    point.reserve(grid.size());
     for (size_t axis = 0; axis < grid.size(); ++axis)
       point.push_back(grid[axis] == 1 ? b.integer(0) : digits[axis].get());
     body(point);

@@ -104,6 +104,7 @@ class ProductEmitter {
       const Variable entry(at);
       const Reg origin = scope.size(form_.input.offset);
       std::vector<Reg> firsts;
+      firsts.reserve(form_.window.size());
       for (const WindowAxis& axis : form_.window)
         firsts.push_back(axis.padded ? scope.size(axis.first) : Reg());
       const std::function<void(size_t, Reg, Reg)> along = [&](size_t i, Reg offset, Reg inside) {

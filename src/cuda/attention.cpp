@@ -35,6 +35,7 @@ class AttentionEmitter {
       lane_ = frame_.thread() & (kWarpSize - 1);
       slot_ = frame_.thread() / kWarpSize * kRows;
       std::vector<Row> rows;
+      rows.reserve(kRows);
       for (int64_t i = 0; i < kRows; ++i) rows.push_back(start_row(first + slot_ + i));
       b_.barrier();
       stage(scope, form_.q, query_, first, kQueries, depth_, queries_, depth_);
@@ -82,6 +83,7 @@ class AttentionEmitter {
 
   void add_tile(const Scope& scope, Reg first_key, const std::vector<Row>& rows) {
     std::vector<Variable> scores;
+    scores.reserve(kRows);
     for (int64_t i = 0; i < kRows; ++i) scores.emplace_back(b_.real(0));
     b_.loop(b_.integer(depth_), [&](Reg d) {
       const Reg key = b_.load(keys_ + lane_ * key_stride_ + d);
@@ -91,10 +93,12 @@ class AttentionEmitter {
       }
     });
     std::vector<Reg> weights;
+    weights.reserve(kRows);
     for (int64_t i = 0; i < kRows; ++i)
       weights.push_back(weigh(scope, first_key + lane_, rows[i], scores[i].get()));
     b_.loop(b_.integer(kWarpSize), [&](Reg key) {
       std::vector<Reg> values;
+      values.reserve(parts_);
       for (int64_t part = 0; part < parts_; ++part)
         values.push_back(
             b_.load(values_ + key * features_ + min(lane_ + part * kWarpSize, features_ - 1)));

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <numbers>
+#include <ranges>
 
 namespace supple::kernel {
 namespace {
@@ -15,8 +16,8 @@ using Coefficients = std::initializer_list<double>;
 /// The constant term comes first. Fitted coefficients are minimax in relative error.
 Reg polynomial(Reg x, Coefficients coefficients) {
   Reg sum;
-  for (auto at = std::rbegin(coefficients); at != std::rend(coefficients); ++at) {
-    sum = sum ? fma(sum, x, constant(x, *at)) : constant(x, *at);
+  for (const double c : std::views::reverse(coefficients)) {
+    sum = sum ? fma(sum, x, constant(x, c)) : constant(x, c);
   }
   return sum;
 }

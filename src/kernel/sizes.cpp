@@ -1,5 +1,7 @@
 #include "kernel/sizes.h"
 
+#include <ranges>
+
 #include "size/polynomial.h"
 
 namespace supple::kernel {
@@ -42,16 +44,16 @@ class SizeEmitter {
     std::erase_if(atoms, [](Size atom) { return !atom.has_index(); });
     std::ranges::stable_sort(atoms, {}, innermost_index);
     std::vector<Factored> parts;
-    for (auto atom = atoms.rbegin(); atom != atoms.rend(); ++atom) {
-      const auto [factor, rest] = factor_out(size, *atom);
-      parts.push_back({factor, *atom});
+    for (const Size atom : std::views::reverse(atoms)) {
+      const auto [factor, rest] = factor_out(size, atom);
+      parts.push_back({factor, atom});
       size = rest;
     }
     Reg sum = value(size);
-    for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
-      if (part->factor == 0) continue;
-      const Reg factor = value(part->factor);
-      sum = sum + value(part->rest) * factor;
+    for (const Factored& part : std::views::reverse(parts)) {
+      if (part.factor == 0) continue;
+      const Reg factor = value(part.factor);
+      sum = sum + value(part.rest) * factor;
     }
     return sum;
   }

@@ -241,8 +241,8 @@ nb::object to_python(runtime::Tensor tensor, const ExchangeApi* api) {
 }
 
 nb::str to_str(std::string_view text) {
-  return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  const char* bytes = text.data();
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes, std::ssize(text), "backslashreplace"));
 }
 
 }  // namespace supple::python

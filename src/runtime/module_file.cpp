@@ -63,6 +63,7 @@ void Module::save(const std::filesystem::path& path) const {
   }
   flatbuffers::FlatBufferBuilder description;
   std::vector<flatbuffers::Offset<format::Variant>> plans;
+  plans.reserve(variant_count());
   for (size_t i = 0; i < variant_count(); ++i)
     plans.push_back(format::CreateVariant(description, &variant(i).plan()));
   description.Finish(format::CreateModuleDirect(description, &plans, &places));

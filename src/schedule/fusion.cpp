@@ -1,6 +1,7 @@
 #include "schedule/fusion.h"
 
 #include <map>
+#include <ranges>
 
 #include "graph/rewrite.h"
 #include "schedule/contraction.h"
@@ -62,10 +63,10 @@ class Fuser {
 
   Fusion run() {
     for (const Value value : nodes_) generated_cost_[value] = generated_cost(value);
-    for (auto at = nodes_.rbegin(); at != nodes_.rend(); ++at) {
-      if (has((*at)->op, kContraction)) claim_epilogue(*at);
+    for (const Value node : std::views::reverse(nodes_)) {
+      if (has(node->op, kContraction)) claim_epilogue(node);
     }
-    for (auto at = nodes_.rbegin(); at != nodes_.rend(); ++at) decide(*at);
+    for (const Value node : std::views::reverse(nodes_)) decide(node);
     return std::move(fusion_);
   }
 
@@ -189,7 +190,7 @@ class Fuser {
       next.index = std::move(read.index);
       next.guarded |= value.is(Op::Pad) || value.is(Op::Concat);
       next.once &= !value.is(Op::Broadcast) && !value.is(Op::Gather) && !value.is(Op::Window) &&
-                   !(value.is(Op::Pad) && i == 1);
+                   (!value.is(Op::Pad) || i != 1);
       ++next.depth;
       if (has(value->op, kReduction)) {
         next.loops.insert(next.loops.end(), read.free.begin(), read.free.end());

@@ -1,5 +1,7 @@
 #include "frontend/aten/tensor.h"
 
+#include <ranges>
+
 #include "graph/index_map.h"
 #include "ops/reduction.h"
 
@@ -27,9 +29,9 @@ using Decide = std::function<bool(Size)>;
 Sizes dense_strides(const Shape& shape, const Axes& order) {
   Sizes strides(shape.size());
   Size stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = stride;
-    stride = stride * shape[*axis];
+  for (const int axis : std::views::reverse(order)) {
+    strides[axis] = stride;
+    stride = stride * shape[axis];
   }
   return strides;
 }

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "frontend/aten/call.h"
 
 namespace supple::aten {
@@ -47,13 +49,13 @@ Tensor squeeze(C c) {
     for (const int64_t axis : c.integers("dim")) axes.push_back(normalize_axis(axis, x.rank()));
     std::ranges::sort(axes);
   }
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+  for (const int axis : std::views::reverse(axes)) {
     // The rank of the result depends on the size, so this must be as in the example.
-    const Size size = x.size(*axis);
+    const Size size = x.size(axis);
     const bool is_one = c.graph.example_value(size) == 1;
     c.graph.assume(is_one ? eq(size, 1) : ne(size, 1), "squeezing a dimension of size ", size,
                    " gives another rank than in the example");
-    if (is_one) x = x.select(*axis, 0);
+    if (is_one) x = x.select(axis, 0);
   }
   return x;
 }
