@@ -23,6 +23,7 @@ os.register_at_fork(
 _builtin_len, _builtin_isinstance = len, isinstance
 _PLAIN_TYPES: dict[type, type] = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
 _ABSENT = object()
+_is_compiling, _is_exporting = torch.compiler.is_compiling, torch.compiler.is_exporting
 _builtin_attention = torch.nn.functional.scaled_dot_product_attention
 
 
@@ -31,6 +32,9 @@ def process_prepared() -> Iterator[None]:
     with (
         _lock,
         # Libraries skip their data-dependent shortcuts when they see these.
+        _replaced(torch.compiler, "is_compiling", lambda: True),
+        _replaced(torch.compiler, "is_exporting", lambda: True),
+        # Where PyTorch has these, they also reach code that imported those functions by name.
         _replaced(torch.compiler, "_is_compiling_flag", True),
         _replaced(torch.compiler, "_is_exporting_flag", True),
         _replaced(builtins, "len", _symbolic_len),
@@ -82,6 +86,8 @@ def _imports_unrecorded() -> Iterator[None]:
         with (
             _replaced(builtins, "len", _builtin_len),
             _replaced(builtins, "isinstance", _builtin_isinstance),
+            _replaced(torch.compiler, "is_compiling", _is_compiling),
+            _replaced(torch.compiler, "is_exporting", _is_exporting),
             _disable_current_modes(),
             torch._C.DisableTorchFunction(),
         ):
