@@ -12,8 +12,8 @@ def listed(names: list[str]) -> str:
 print(f"""# Operators
 
 `make docs` writes this page. A model that uses anything else is refused, with a
-list of all that is missing. So is a form of an operator that Supple lacks, such as indexing by a
-mask.
+list of all that is missing. So is a form of an operator that Supple lacks, such as a view as
+another type.
 
 ## PyTorch
 

@@ -98,6 +98,14 @@ Reg Scope::load(const Term& term) {
   if (stride == Size(1)) return b.load(base + first_lane(term.size), lanes_, true);
   if (!stride) return b.gather(base, b.splat(size(term.size), lanes_.count), lanes_.mask);
   const Pointer first = base + first_lane(term.size);
+  if (stride->bounds() == Interval{0, 1}) {
+    // Whether this operand broadcasts is known only at run time.
+    const Variable value(b.splat(kernel::identity(b, Op::Or, term.dtype), lanes_.count));
+    b.branch(
+        size(*stride) == 0, [&] { value.set(b.load(first, {}, true)); },
+        [&] { value.set(b.load(first, lanes_, true)); });
+    return value.get();
+  }
   // Narrow offsets make one instruction of the gather, where wide ones make two.
   const bool narrow = stride->is_constant() && std::abs(stride->value()) < INT32_MAX / lanes_.count;
   const DType offset_type = narrow ? DType::I32 : DType::I64;

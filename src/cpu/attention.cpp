@@ -135,22 +135,23 @@ class AttentionEmitter {
   /// Turns one row of scores into weights, and notes what will normalise them.
   void weigh(Scope scope, Reg i) {
     const Pointer row = score_row(i);
-    const Reg scale = scope.term(form_.scale),
+    const Reg scale = scope.term(frame_.kernel.operands[0].term),
               lowest = b_.real(-std::numeric_limits<double>::infinity());
     const Variable largest(b_.splat(lowest, frame_.target.lanes)),
         total(b_.splat(b_.real(0), frame_.target.lanes));
-    frame_.for_each_vector(b_.integer(0), key_count(), frame_.is_whole_vectors(form_.key.extent()),
-                           [&](Reg key, Lanes lanes) {
-                             Reg value = b_.load(row + key, frame_.all_lanes()) * scale;
-                             if (form_.bias != nullptr)
-                               value =
-                                   value + scope.with_lanes(form_.key, key, lanes).term(form_.bias);
-                             if (lanes.mask) value = select(lanes.mask, value, lowest);
-                             b_.store(row + key, value);
-                             // A NaN is passed over here, and reaches the total through its own
-                             // exponential.
-                             largest.set(max(value, largest.get()));
-                           });
+    frame_.for_each_vector(
+        b_.integer(0), key_count(), frame_.is_whole_vectors(form_.key.extent()),
+        [&](Reg key, Lanes lanes) {
+          Reg value = b_.load(row + key, frame_.all_lanes()) * scale;
+          if (frame_.kernel.operands.size() > 1)
+            value = value +
+                    scope.with_lanes(form_.key, key, lanes).term(frame_.kernel.operands[1].term);
+          if (lanes.mask) value = select(lanes.mask, value, lowest);
+          b_.store(row + key, value);
+          // A NaN is passed over here, and reaches the total through its own
+          // exponential.
+          largest.set(max(value, largest.get()));
+        });
     Reg shift = kernel::combine_lanes(Op::Max, largest.get());
     shift = select(shift == lowest, b_.real(0), shift);
     b_.loop(b_.integer(0), key_count(), lanes_, [&](Reg key) {

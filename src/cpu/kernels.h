@@ -9,6 +9,9 @@ void emit(Frame& frame, const Map& form);
 void emit(Frame& frame, const Product& form);
 void emit(Frame& frame, const Depthwise& form);
 void emit(Frame& frame, const Attention& form);
+void emit(Frame& frame, const Scan& form);
+void emit(Frame& frame, const Compact& form);
+void emit(Frame& frame, const Scatter& form);
 inline void emit(Frame& /*frame*/, const LibraryCall& /*form*/) {
   throw InternalError("a contraction was not packed");
 }

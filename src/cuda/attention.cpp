@@ -114,8 +114,9 @@ class AttentionEmitter {
     const Reg last_key = frame_.size(form_.key.extent() - 1);
     Scope scope = outer.with(query_, min(row.query, frame_.size(query_.extent() - 1)))
                       .with(form_.key, min(key, last_key));
-    score = score * scope.term(form_.scale);
-    if (form_.bias != nullptr) score = score + scope.term(form_.bias);
+    score = score * scope.term(frame_.kernel.operands[0].term);
+    if (frame_.kernel.operands.size() > 1)
+      score = score + scope.term(frame_.kernel.operands[1].term);
     score = select(key <= last_key, score, lowest());
     // A NaN is passed over here, and reaches the total through its own exponential.
     const Reg before = row.largest.get(),

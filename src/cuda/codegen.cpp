@@ -56,7 +56,9 @@ codegen::Program generate(const std::vector<Step>& steps, const Target& target) 
                 if constexpr (requires { emit(frame, form); }) {
                   emit(frame, form);
                 } else {
-                  throw InternalError("weights were packed for a GPU");
+                  const auto& location = kernel.anchor->location;
+                  throw CompileError("{}: {} is not supported on CUDA", location ? *location : "",
+                                     info(kernel.anchor->op).name);
                 }
               },
               kernel.form);

@@ -15,7 +15,9 @@ std::string describe(const Kernel& kernel, std::string_view method) {
   for (const Value value : kernel.fused) operations.push_back(info(value->op).name);
   if (operations.empty()) operations.emplace_back("copy");
   const auto& location = (kernel.anchor ? kernel.anchor : kernel.result)->location;
-  std::string input = kernel.anchor ? " of " + to_string(kernel.anchor.operand(1).shape()) : "";
+  std::string input = kernel.anchor && has(kernel.anchor->op, kContraction)
+                          ? " of " + to_string(kernel.anchor.operand(1).shape())
+                          : "";
   if (!method.empty()) input += fmt::format(" by {}", method);
   return fmt::format("{} = {}{}{}", type_text(kernel.result.dtype(), kernel.result.shape()),
                      fmt::join(operations, ", "), input,

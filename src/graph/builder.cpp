@@ -36,6 +36,7 @@ Value iota(Graph& graph, Shape shape, Size expression, DType dtype) {
 }
 
 Size read_size(Value scalar, std::string_view name, std::optional<int64_t> example) {
+  if (const std::optional<Size> known = scalar.graph().symbol_read_from(scalar)) return *known;
   const Size symbol = scalar.graph().new_symbol(name, Interval{}, example);
   scalar.graph().add({.op = Op::ReadSize, .operands = {scalar}, .attributes = {{symbol}}});
   return symbol;
@@ -118,6 +119,21 @@ Value window(Value x, Op combiner, Sizes window, Sizes strides, Sizes dilations)
        .operands = {x},
        .attributes = {
            {}, to_sizes(combiner), std::move(strides), std::move(dilations), std::move(window)}});
+}
+
+Value scan(Value x, Op combiner) {
+  return x.graph().add({.op = Op::Scan, .operands = {x}, .attributes = {{}, to_sizes(combiner)}});
+}
+
+Value compact(Value mask, Value starts, Size count, Size below) {
+  return mask.graph().add(
+      {.op = Op::Compact, .operands = {mask, starts}, .attributes = {{below}}, .shape = {count}});
+}
+
+Value scatter(Value x, Value positions, Value updates, Op combiner) {
+  return x.graph().add({.op = Op::Scatter,
+                        .operands = {x, positions, updates},
+                        .attributes = {{}, to_sizes(combiner)}});
 }
 
 Value matmul(Value a, Value b) { return a.graph().add({.op = Op::MatMul, .operands = {a, b}}); }

@@ -11,7 +11,7 @@ Value constant(Graph& graph, DType dtype, Shape shape, std::shared_ptr<const Dat
 /// Stands for the position along `axis` in the expression of an iota.
 Size axis_variable(int axis);
 Value iota(Graph& graph, Shape shape, Size expression, DType dtype = DType::I64);
-/// The value of an i64 scalar, or the bits of an f64 one, as a new symbol.
+/// The value of an i64 scalar, or the bits of an f64 one, as a symbol. One scalar has one symbol.
 Size read_size(Value scalar, std::string_view name, std::optional<int64_t> example = std::nullopt);
 
 Value elementwise(Op op, Values operands);
@@ -33,6 +33,10 @@ struct Sliding {
   Sizes strides, dilations, before, after;
 };
 Value window(Value x, Op combiner, Sizes window, Sizes strides, Sizes dilations);
+
+Value scan(Value x, Op combiner);
+Value compact(Value mask, Value starts, Size count, Size below);
+Value scatter(Value x, Value positions, Value updates, Op combiner);
 
 Value matmul(Value a, Value b);
 Value conv(Value x, Value weights, const Sliding& sliding);

@@ -133,7 +133,14 @@ Value Graph::add(Node node) {
   const Value value(&nodes_.emplace_back(std::move(node)));
   by_hash_.emplace(hash, &*value);
   if (value.is(Op::Input)) inputs_.push_back(value);
+  if (value.is(Op::ReadSize))
+    symbols_read_.emplace(value.operand(0)->id, value->attributes[attribute::kDeclared][0]);
   return value;
+}
+
+std::optional<Size> Graph::symbol_read_from(Value scalar) const {
+  const auto found = symbols_read_.find(scalar->id);
+  return found == symbols_read_.end() ? std::nullopt : std::optional(found->second);
 }
 
 Size Graph::new_symbol(std::string_view name, Interval bounds, std::optional<int64_t> example) {

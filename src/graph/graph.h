@@ -132,6 +132,9 @@ class Graph : public Conditions {
   Size new_symbol(std::string_view name, Interval bounds = {0, INT64_MAX},
                   std::optional<int64_t> example = std::nullopt);
 
+  /// The symbol that a ReadSize has bound to this scalar, if any has.
+  std::optional<Size> symbol_read_from(Value scalar) const;
+
   /// Throws CompileError if the condition is false for the example, or always.
   void add_check(Check check);
   /// Adds a check that nothing will rely on, and so one that `withdraw_check` can remove.
@@ -179,6 +182,7 @@ class Graph : public Conditions {
   std::deque<Node> nodes_;
   std::unordered_multimap<uint64_t, const Node*> by_hash_;
   Values inputs_;
+  std::unordered_map<int, Size> symbols_read_;  // by the scalar's id
   Sizes symbols_;
   std::vector<Check> checks_;
   Facts facts_;

@@ -31,7 +31,7 @@ struct OperandRead {
   Sizes free{};
 };
 
-/// The meaning of every remap and reduction, in one place. Not for contractions.
+/// The meaning of every remap and reduction, in one place. Not for contractions or sequences.
 OperandRead operand_read(const Node& node, size_t operand, const Index& index, IndexNames& names);
 
 /// Runs of axes, before and after a reshape, that hold the same elements.

@@ -241,6 +241,35 @@ void window(Node& node, Conditions& c) {
   }
 }
 
+void scan(Node& node, Conditions& /*c*/) {
+  expect_combiner(node);
+  expect(node.operands[0].rank() == 3, node, "rank 3");
+  node.shape = node.operands[0].shape();
+}
+
+void compact(Node& node, Conditions& c) {
+  const Value mask = node.operands[0], starts = node.operands[1];
+  expect_lengths(node, {kBelow}, 1);
+  expect(mask.rank() == 2 && mask.dtype() == DType::Bool && starts.dtype() == DType::I64 &&
+             node.shape.size() == 1,
+         node, "a bool matrix and i64 starts, to give a vector");
+  require_shape(c, node, starts.shape(), {mask.size(0)});
+  require_valid_shape(node, c);
+  node.dtype = DType::I64;
+}
+
+void scatter(Node& node, Conditions& c) {
+  const Value x = node.operands[0], positions = node.operands[1], updates = node.operands[2];
+  expect_lengths(node, {kCombiner}, 1);
+  if (node.combiner() != Op::Select) expect_combiner(node);
+  expect(x.rank() == 2 && positions.rank() == 1 && positions.dtype() == DType::I64 &&
+             updates.dtype() == x.dtype(),
+         node, "a matrix, a vector of i64, and rows of the matrix's type");
+  require_shape(c, node, updates.shape(), {positions.size(0), x.size(1)});
+  node.dtype = x.dtype();
+  node.shape = x.shape();
+}
+
 void expect_float32(Node& node) {
   for (const Value operand : node.operands) expect(operand.dtype() == DType::F32, node, "float32");
   node.dtype = DType::F32;
@@ -399,6 +428,10 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
 
   {Op::Reduce,    "reduce",     1, kReduction, reduce, {"axes", "with"}},
   {Op::Window,    "window",     1, kReduction, window, {"", "with", "strides", "dilations", "window"}},
+
+  {Op::Scan,      "scan",       1, kSequence, scan, {"", "with"}},
+  {Op::Compact,   "compact",    2, kSequence, compact, {"below"}},
+  {Op::Scatter,   "scatter",    3, kSequence, scatter, {"", "with"}},
 
   {Op::MatMul,    "matmul",     2, kContraction, matmul},
   {Op::Conv,      "conv",       2, kContraction, conv, {"before", "after", "strides", "dilations"}},

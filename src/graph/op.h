@@ -58,6 +58,11 @@ enum class Op : uint8_t {
   // Reductions.
   Reduce,  // drops the axes
   Window,  // reduces every window that lies wholly inside
+  // Sequences, in which one element depends on those before it.
+  Scan,     // inclusive, along the middle axis of three
+  Compact,  // (mask [rows, n], each row's start) -> the flat positions that are true, all `below`
+  Scatter,  // (x [rows, n], positions [m], updates [m, n]); `select` replaces; a stray row is
+            // skipped
   // Contractions, all float32.
   MatMul,     // [batch..., m, k] x [batch..., k, n], or [any..., k] x [k, n]
   Conv,       // [n, space..., c] with weights [window..., c / groups, o]
@@ -78,6 +83,7 @@ enum Trait : uint8_t {
   kContraction = 16,
   kBindsSymbols = 32,  // has an effect, and its attributes are never simplified
   kCostly = 64,        // worth storing rather than computing twice
+  kSequence = 128,
 };
 
 /// What Attention gives for a row whose softmax is NaN.
@@ -85,7 +91,8 @@ enum class NanRows : uint8_t { Keep, ZeroIfAllMasked, Zero };
 
 /// Where each operation keeps its attributes.
 namespace attribute {
-inline constexpr int kDeclared = 0, kExpression = 0, kPermutation = 0, kAxis = 0, kNanRows = 0;
+inline constexpr int kDeclared = 0, kExpression = 0, kPermutation = 0, kAxis = 0, kBelow = 0,
+                     kNanRows = 0;
 inline constexpr int kStarts = 0, kSteps = 1;                    // Slice
 inline constexpr int kBefore = 0, kAfter = 1;                    // Pad, Conv, PackedConv
 inline constexpr int kAxes = 0, kCombiner = 1;                   // Reduce; Gather has kAxes

@@ -272,6 +272,13 @@ Reg Builder::any(Reg mask) {
   return mask.lanes == 1 ? mask : Reg{this, state_->ir.CreateOrReduce(mask.value), DType::Bool};
 }
 
+Reg Builder::count(Reg mask) {
+  llvm::IRBuilder<>& ir = state_->ir;
+  llvm::Value* bits =
+      ir.CreateZExt(ir.CreateBitCast(mask.value, ir.getIntNTy(mask.lanes)), ir.getInt64Ty());
+  return {this, ir.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, bits)};
+}
+
 Reg Builder::shuffle(Reg a, Reg b, std::span<const int> picks) {
   return {
       this,
@@ -339,6 +346,11 @@ void Builder::store(Pointer to, Reg value, Lanes lanes) {
   } else {
     state_->ir.CreateAlignedStore(bits.value, to.value, alignment);
   }
+}
+
+void Builder::store_packed(Pointer to, Reg value, Reg mask) {
+  state_->ir.CreateIntrinsic(state_->ir.getVoidTy(), llvm::Intrinsic::masked_compressstore,
+                             {value.value, to.value, mask.value});
 }
 
 void Builder::prefetch(Pointer at, Cache cache) {

@@ -93,6 +93,8 @@ class Builder {
   Reg reinterpret(Reg x, DType dtype);
   /// Whether any lane of a mask is set.
   Reg any(Reg mask);
+  /// How many are, as an i64.
+  Reg count(Reg mask);
   /// Picks from the lanes of `a` followed by those of `b`.
   Reg shuffle(Reg a, Reg b, std::span<const int> picks);
   Reg lane(Reg vector, Reg position);
@@ -107,6 +109,8 @@ class Builder {
   Reg load(Pointer from, Lanes lanes = {}, bool fixed = false);
   Reg gather(Pointer base, Reg offsets, Reg mask);
   void store(Pointer to, Reg value, Lanes lanes = {});
+  /// Stores the lanes that `mask` keeps, next to one another.
+  void store_packed(Pointer to, Reg value, Reg mask);
   enum class Cache : uint8_t { Nearest, Second };
   void prefetch(Pointer at, Cache cache);
 

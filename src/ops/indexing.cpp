@@ -7,6 +7,8 @@ namespace supple::ops {
 namespace {
 
 bool provably_in_range(Value indices, Size extent) {
+  if (indices.is(Op::Compact))
+    return indices.graph().proves(le(indices->attributes[attribute::kBelow][0], extent));
   if (const std::optional<Sizes> all = symbolic_elements(indices)) {
     return std::ranges::all_of(
         *all, [&](Size at) { return indices.graph().proves(both(ge(at, 0), lt(at, extent))); });
@@ -15,11 +17,9 @@ bool provably_in_range(Value indices, Size extent) {
   return at && both(ge(*at, 0), lt(*at, extent)) == 1;
 }
 
-/// Puts the `rank` leading axes of a gather's result at `axis`.
-Value place_index_axes(Value gathered, int rank, int axis) {
-  Axes order = build::identity_permutation(gathered.rank());
-  std::rotate(order.begin(), order.begin() + rank, order.begin() + rank + axis);
-  return build::transpose(gathered, order);
+Value gather_in_place(Value x, const Values& indices, const Axes& axes) {
+  const Value gathered = build::gather(x, indices, axes);
+  return build::transpose(gathered, order_after_indexing(gathered.rank(), indices[0].rank(), axes));
 }
 
 }  // namespace
@@ -55,19 +55,19 @@ Value checked_indices(Value indices, Size extent, int axis, Negative negative) {
   return wrapped;
 }
 
-Value take(Value x, Value indices, int axis, Negative negative) {
-  const Value gathered =
-      build::gather(x, {checked_indices(indices, x.size(axis), axis, negative)}, {axis});
-  return place_index_axes(gathered, indices.rank(), axis);
+Values checked_together(Value x, Values indices, const Axes& axes, Negative negative) {
+  Shape shape;
+  for (const Value each : indices) shape = broadcast_shapes(x.graph(), shape, each.shape());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    indices[i] =
+        broadcast_to(checked_indices(indices[i], x.size(axes[i]), axes[i], negative), shape);
+  }
+  return indices;
 }
 
-Value take_along(Value x, Value indices, int axis, Negative negative) {
-  if (x.rank() != indices.rank()) {
-    throw CompileError("the indices have rank {}, but the tensor has rank {}", indices.rank(),
-                       x.rank());
-  }
+Values coordinates_along(Value x, Value indices, int axis, Negative negative) {
   Values coordinates;
-  for (int i = 0; i < x.rank(); ++i) {
+  for (int i = 0; i < indices.rank(); ++i) {
     if (i != axis) {
       x.graph().require(le(indices.size(i), x.size(i)), "indices of shape ", indices.shape(),
                         " do not fit in a tensor of shape ", x.shape());
@@ -75,20 +75,33 @@ Value take_along(Value x, Value indices, int axis, Negative negative) {
     coordinates.push_back(i == axis ? checked_indices(indices, x.size(i), i, negative)
                                     : positions(x.graph(), indices.shape(), i));
   }
-  return build::gather(x, coordinates, build::identity_permutation(x.rank()));
+  return coordinates;
 }
 
-Value index(Value x, Values indices, const Axes& axes) {
-  Shape shape;
-  for (const Value each : indices) shape = broadcast_shapes(x.graph(), shape, each.shape());
-  for (size_t i = 0; i < axes.size(); ++i) {
-    indices[i] =
-        broadcast_to(checked_indices(indices[i], x.size(axes[i]), axes[i], Negative::Wraps), shape);
+Axes order_after_indexing(int rank, int index_rank, const Axes& axes) {
+  Axes order = build::identity_permutation(rank);
+  if (axes.back() - axes.front() + 1 == std::ssize(axes)) {
+    std::rotate(order.begin(), order.begin() + index_rank,
+                order.begin() + index_rank + axes.front());
   }
-  const Value gathered = build::gather(x, indices, axes);
-  const bool adjacent = axes.back() - axes.front() + 1 == std::ssize(axes);
-  return adjacent ? place_index_axes(gathered, static_cast<int>(shape.size()), axes.front())
-                  : gathered;
+  return order;
+}
+
+Value take(Value x, Value indices, int axis, Negative negative) {
+  return gather_in_place(x, {checked_indices(indices, x.size(axis), axis, negative)}, {axis});
+}
+
+Value take_along(Value x, Value indices, int axis, Negative negative) {
+  if (x.rank() != indices.rank()) {
+    throw CompileError("the indices have rank {}, but the tensor has rank {}", indices.rank(),
+                       x.rank());
+  }
+  return build::gather(x, coordinates_along(x, indices, axis, negative),
+                       build::identity_permutation(x.rank()));
+}
+
+Value index(Value x, const Values& indices, const Axes& axes) {
+  return gather_in_place(x, checked_together(x, indices, axes, Negative::Wraps), axes);
 }
 
 Border border_named(std::string_view mode) {
@@ -111,8 +124,7 @@ Value pad_from_self(Value x, int axis, Size before, Size after, Border border) {
                   " elements of a dimension of size ", extent);
     source = min(max(at, -at), 2 * (extent - 1) - at);
   }
-  return place_index_axes(
-      build::gather(x, {build::iota(graph, {extent + before + after}, source)}, {axis}), 1, axis);
+  return gather_in_place(x, {build::iota(graph, {extent + before + after}, source)}, {axis});
 }
 
 }  // namespace supple::ops

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "graph/rewrite.h"
-#include "schedule/contraction.h"
+#include "schedule/anchor.h"
 #include "size/bounds.h"
 
 namespace supple {
@@ -64,7 +64,7 @@ class Fuser {
   Fusion run() {
     for (const Value value : nodes_) generated_cost_[value] = generated_cost(value);
     for (const Value node : std::views::reverse(nodes_)) {
-      if (has(node->op, kContraction)) claim_epilogue(node);
+      if (is_anchor(node)) claim_epilogue(node);
     }
     for (const Value node : std::views::reverse(nodes_)) decide(node);
     return std::move(fusion_);
@@ -114,8 +114,8 @@ class Fuser {
       uses = {start_kernel(value)};
     }
     for (const Use& use : uses) {
-      if (has(value->op, kContraction)) {
-        use_contraction_operands(value, use);
+      if (is_anchor(value)) {
+        use_anchor_operands(*use.kernel);
       } else {
         use_operands(value, use);
       }
@@ -167,7 +167,7 @@ class Fuser {
       kernel = std::make_unique<Kernel>();
       kernel->result = value;
       kernel->anchor = anchor_of_[value];
-      describe_contraction(*kernel);
+      describe_anchor(*kernel);
       kernel->offset = linearize(kernel->index, value.shape());
     } else {
       kernel = map_kernel(value);
@@ -175,12 +175,10 @@ class Fuser {
     return {kernel.get(), kernel->index, kernel->loops};
   }
 
-  void use_contraction_operands(Value value, const Use& use) {
-    for (const Value read : use.kernel->reads) fusion_.stored[read] = true;
-    if (!value.is(Op::Attention)) return;
-    uses_[value.operand(3)].push_back({use.kernel, {}, {}});
-    const Index index = bias_index(*use.kernel);
-    if (value->operands.size() > 4) uses_[value.operand(4)].push_back({use.kernel, index, index});
+  void use_anchor_operands(Kernel& kernel) {
+    for (const Value read : kernel.reads) fusion_.stored[read] = true;
+    for (const FusedOperand& operand : kernel.operands)
+      uses_[operand.value].push_back({&kernel, operand.index, operand.loops});
   }
 
   void use_operands(Value value, const Use& use) {

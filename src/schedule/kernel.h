@@ -49,12 +49,12 @@ struct Depthwise {
   Value weights;
 };
 
-/// The loops are (batch, query, head, feature).
+/// The loops are (batch, query, head, feature). The fused operands are the scale and any bias.
 struct Attention {
   Size key;         // an index over the keys
   Operand q, k, v;  // at feature 0
   Size depth;
-  const Term *scale, *bias;
+
   NanRows nan_rows;
 };
 
@@ -63,15 +63,34 @@ struct LibraryCall {
   Value left, right;
 };
 
+/// In these three, every operand is fused. The loops are the axes of the first one.
+struct Scan {
+  Op combiner;
+};
+struct Compact {};
+struct Scatter {
+  Size update;  // an index over the updates
+  Op combiner;
+};
+
+/// An operand of the anchor that is computed in place, as a term.
+struct FusedOperand {
+  Value value;
+  Index index;
+  Sizes loops;  // around the place where it is needed
+  const Term* term = nullptr;
+};
+
 /// A fused group of nodes: for all `loops`, element `offset` of `result` is `term`.
 struct Kernel {
   Value result;
-  /// The contraction inside it, if it has one.
+  /// The contraction or sequence inside it, if it has one.
   Value anchor;
   Sizes loops;
   Index index;  // of the result's element
   Size offset;
-  std::variant<Map, Product, Depthwise, Attention, LibraryCall> form;
+  std::variant<Map, Product, Depthwise, Attention, LibraryCall, Scan, Compact, Scatter> form;
+  std::vector<FusedOperand> operands;
   const Term* term = nullptr;
   Terms terms;
   IndexNames names;

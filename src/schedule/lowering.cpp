@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include "schedule/contraction.h"
-
 namespace supple {
 namespace {
 
@@ -29,7 +27,8 @@ class Lowering {
   const Term* compute(Value value, const Index& index) {
     if (!has(value->op, kView)) add_once(kernel_.fused, value);
     const DType dtype = value.dtype();
-    if (value == kernel_.anchor) return add({.kind = Kind::Accumulator, .loops = kernel_.loops});
+    if (value == kernel_.anchor)
+      return add({.kind = Kind::Accumulator, .dtype = dtype, .loops = kernel_.loops});
     if (value.is(Op::Iota))
       return add({.kind = Kind::Position, .dtype = dtype, .size = iota_element(*value, index)});
     if (value.is(Op::Gather)) return gather(value, index);
@@ -126,11 +125,8 @@ void lower(Kernel& kernel, const NodeMap<bool>& stored, bool copies) {
   Lowering lowering(kernel, stored);
   kernel.term = copies ? lowering.element(kernel.result, kernel.index)
                        : lowering.compute(kernel.result, kernel.index);
-  if (auto* attention = std::get_if<Attention>(&kernel.form)) {
-    attention->scale = lowering.element(kernel.anchor.operand(3), {});
-    if (kernel.anchor->operands.size() > 4)
-      attention->bias = lowering.element(kernel.anchor.operand(4), bias_index(kernel));
-  }
+  for (FusedOperand& operand : kernel.operands)
+    operand.term = lowering.element(operand.value, operand.index);
   if (!kernel.anchor) merge_loops(kernel, kernel.loops);
   for (Term& term : kernel.terms.all()) {
     if (term.kind == Kind::Reduce) merge_loops(kernel, term.loops);

@@ -16,7 +16,7 @@ struct Term {
     Apply,        // the elementwise `op` of `operands`
     Guard,        // operands[0] where `size` holds, else operands[1], which alone is evaluated
     Reduce,       // operands[0] combined by `op` over all values of `loops`
-    Accumulator,  // the sum that the kernel's contraction has just finished
+    Accumulator,  // what the kernel's anchor has just computed
   };
   Kind kind = Kind::Literal;
   DType dtype = DType::F32;

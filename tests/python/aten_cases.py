@@ -174,7 +174,33 @@ NETWORK = [
     lambda image: F.scaled_dot_product_attention(image, image.flip(2), image.cos()),
     lambda double: F.scaled_dot_product_attention(double, double, double, is_causal=True),
 ]
-CASES = POINTWISE + PROMOTION + VIEWS + CREATION + INDEXING + REDUCTIONS + NETWORK
+FROM_DATA = [
+    lambda special: (special.cumsum(0), special.cumsum(1) * 2, special.cumprod(-1)),
+    lambda i, p, half: (i.cumsum(1), p.cumsum(0), i.cumprod(0), half.cumsum(1), i.sum().cumsum(0)),
+    lambda image: (image.cumsum(1).relu(), image.mT.cumsum(2), image.flatten().cumsum(0)),
+    lambda x, p: (x[p], x[p].sum(), x[~p] * 2, x[p.any(1)], x[:, p.all(0)].softmax(1)),
+    lambda stack, p: (stack[:, p], stack[..., p.any(0)], stack[p.any()], stack[1, p.any(1), None]),
+    lambda x, y, p: (x[p] + y[p], torch.cat([x[p], y[~p]]), torch.arange(x[p].shape[0])),
+    lambda special, image: (special.nonzero(), (image > 1).nonzero(), special.sum().nonzero()),
+    lambda x, p: (torch.where(p), x[torch.where(p)], p.nonzero(as_tuple=True)),
+    lambda x, row, p: (x.masked_select(p), row.masked_select(p), x.masked_scatter(p, x * 2)),
+    lambda x, y, p: (x.__setitem__(p, 3), y.__setitem__(p, x[p] + y[p])),
+    lambda x, row, p: (x.__setitem__(p.any(1), row), x.t().__setitem__(p.all(0), -1.0)),
+    lambda p, q: p.__setitem__(q, p[q] ^ True),
+    lambda x, y, ids: (x.scatter(1, ids, 2.0), x.scatter_add(1, ids, y), x.scatter(1, ids, y)),
+    lambda x, y, ids: (x.scatter_add(1, ids[1:, :2], y), x.scatter(1, ids, 2, reduce="multiply")),
+    lambda x, y, ids: x.t().scatter_add(0, ids[:1].t().expand_as(y.t()), y.t()),
+    lambda x, y, ids: (x.index_add(1, ids[0], y, alpha=2), x.index_fill(1, ids[0] - 1, 7)),
+    lambda x, y: x.index_copy(0, torch.arange(len(x)).flip(0), y),
+    lambda x, y, ids: x.index_put((ids % len(x), -1 - ids), y, accumulate=True),
+    lambda image, ids: image.__setitem__((0, slice(None), slice(None), ids[0, :1]), 5.0),
+    lambda stack, x: stack.__setitem__(([1], slice(None), [0]), x[:, 0]),
+    lambda x, ids: (x.repeat_interleave(ids[0], 1), torch.repeat_interleave(ids.flatten())),
+    lambda ids: ids.flatten().bincount(minlength=3),
+    lambda x, ids: F.pad(ids[0], (1, 0)).bincount(F.pad(x[0], (1, 0))),
+]
+
+CASES = POINTWISE + PROMOTION + VIEWS + CREATION + INDEXING + FROM_DATA + REDUCTIONS + NETWORK
 
 # The table lacks these, so they are recorded through PyTorch's own definitions.
 DECOMPOSED = [

@@ -53,12 +53,17 @@ DISCONTINUOUS = """
 {x}.index_select({d}, {y}.flatten()[:9].long().abs().clamp(max={x}.shape[{d}] - 1))
 {x}.gather({d}, {x}.long().abs().clamp(max={x}.shape[{d}] - 1)) ; {x}[..., {y}.long().clamp(-1, 0)]
 {x}[{y}.long() % {x}.shape[0], ..., {y}.long() % {x}.shape[-1] - 1]
+{x}[{x} > 0] ; {x}[{y} > 0] ; {x}[..., ({x} > 0).flatten(0, -2).any(0)] ; {x}.nonzero()
+{x}.masked_scatter({x} > 0, {x} * 2) ; {x}.index_put(({x} < 0,), {x}[{x} < 0] + 1)
+{x}.index_fill({d}, {y}.flatten()[:3].long().clamp(-1, 0), {k}) ; ({x} > 0).cumsum({d})
+{x}.long().scatter_add({d}, {x}.long().abs().clamp(max={x}.shape[{d}] - 1), {x}.long())
 F.embedding({x}.long().clamp(0, 4), weight(5, {width}))
 """
 ROUNDED = """
 {x}.tanh() ; {x}.sigmoid() ; F.gelu({x}) ; F.silu({x}) ; {x} / ({y}.abs().float() + 1)
 {x}.sum({axes}, {p}) ; {x}.sum({d}) ; {x}.mean({axes}, {p}) ; {x} - {x}.mean({d}, True)
 {x}.sum() ; {x}.var({d}, correction=0) ; {x}.norm(dim={d}) ; {x}.logsumexp({d}, {p})
+{x}.cumsum({d})
 {x}.softmax({d}) ; {x}.softmax(-1) ; {x}.log_softmax({d})
 F.layer_norm({x}, {x}.shape[-{m}:], eps=0.5) ; F.rms_norm({x}, {x}.shape[-1:], eps=0.5)
 F.group_norm({x}, {m}, eps=0.5) ; F.avg_pool1d({x}, {k}, {m}, {k} // 2, {p})

@@ -168,14 +168,14 @@ def test_a_block_without_gradients():
 
 class Sorter(torch.nn.Module):
     def forward(self, x):
-        return x.cumsum(0).sort()
+        return x.logcumsumexp(0).sort()
 
 
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (Sorter(), r"aten.cumsum at test_exported.py:\d+\n  aten.sort at"),
-        (Function(lambda x: x.cumsum(0)), "aten.cumsum at the node 'cumsum'"),
+        (Sorter(), r"aten.logcumsumexp at test_exported.py:\d+\n  aten.sort at"),
+        (Function(lambda x: x.logcumsumexp(0)), "aten.logcumsumexp at the node 'logcumsumexp'"),
         (
             Function(lambda x: torch.cond(x.sum() > 0, lambda: x + 1, lambda: x - 1)),
             "operator cond is not",

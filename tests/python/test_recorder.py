@@ -331,14 +331,14 @@ def test_compiling_works_in_inference_mode():
 
 def test_all_unsupported_operators_are_listed_at_once():
     def function(x):
-        x = x.cumsum(0)
+        x = x.cummax(0).values
         x = x.sort().values + 1
         return torch.lgamma(x)
 
     with pytest.raises(supple.CompileError) as refusal:
         supple.compile(function, torch.randn(5))
     line = function.__code__.co_firstlineno
-    for offset, name in enumerate(["cumsum", "sort", "lgamma"], 1):
+    for offset, name in enumerate(["cummax", "sort", "lgamma"], 1):
         assert f"aten.{name} at test_recorder.py:{line + offset}" in str(refusal.value)
 
 
@@ -365,13 +365,6 @@ class Counter(torch.nn.Module):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (lambda x: x[x > 0], "mask"),
-        (lambda x: x.__setitem__(x > 0, 0), "mask"),
-        (lambda x: x.nonzero(), "aten.nonzero"),
-        (lambda x: torch.where(x > 0), "aten.where"),
-        (lambda x: x.masked_select(x > 0), "aten.masked_select"),
-        (lambda x: x.scatter(0, x.long(), 1.0), "aten.scatter"),
-        (lambda x: x.__setitem__([0, 1], 0), "index tensor"),
         (lambda x: x.topk(2), "aten.topk"),
         (lambda x: x.unique(), "unique"),
         (lambda x: x + 1 if x.sum() > 0 else x, "depends on data"),

@@ -1,5 +1,8 @@
 #include "frontend/aten/call.h"
-#include "ops/indexing.h"
+#include "ops/activation.h"
+#include "ops/reduction.h"
+#include "ops/scatter.h"
+#include "ops/selection.h"
 
 namespace supple::aten {
 namespace {
@@ -8,31 +11,69 @@ using C = const Call&;
 using List = Argument::List;
 using ops::Negative;
 
+bool is_mask(const Tensor& index) {
+  return index.dtype() == DType::Bool || index.dtype() == DType::U8;
+}
+
 /// A subscript, split into the view that its integers and slices make, and its index tensors.
 struct Subscript {
   Tensor view;
-  Values indices{};
+  Values indices{};  // a mask is flat, and so are the axes of the view that it covers
   Axes axes{};
 
   void add_index(const Tensor& index, int axis) {
-    if (index.dtype() == DType::Bool || index.dtype() == DType::U8)
-      throw CompileError("indexing by a mask is not supported");
-    indices.push_back(index.read());
+    Value value = index.read();
+    if (is_mask(index)) {
+      const Shape shape = view.shape();
+      Size fits = axis + index.rank() <= view.rank() ? 1 : 0;
+      for (int i = 0; fits != 0 && i < index.rank(); ++i)
+        fits = both(fits, eq(shape[axis + i], index.size(i)));
+      view.graph().require(fits, "a mask of shape ", index.shape(),
+                           " does not fit a tensor of shape ", shape, " at dimension ", Size(axis));
+      view = view.view(ops::merge_axes(view.shape(), axis, axis + index.rank()));
+      value = build::reshape(build::convert(value, DType::Bool), {value.count()});
+    }
+    indices.push_back(value);
     axes.push_back(normalize_axis(axis, view.rank()));
   }
+
+  Values positions() const {
+    Values all = indices;
+    for (Value& each : all) each = each.dtype() == DType::Bool ? ops::true_positions(each) : each;
+    return all;
+  }
+
   Tensor read() const {
-    return indices.empty() ? view : Tensor(ops::index(view.read(), indices, axes));
+    return indices.empty() ? view : Tensor(ops::index(view.read(), positions(), axes));
+  }
+
+  void write(Value value, Op combiner) const {
+    int rank = view.rank() - static_cast<int>(axes.size());
+    if (!indices.empty()) rank += std::ranges::max(indices, {}, &Value::rank).rank();
+    while (value.rank() > rank) value = build::reshape(value, ops::without_axis(value.shape(), 0));
+    if (indices.empty()) return view.write(combiner == ops::kReplace ? value : view.read() + value);
+    // Filling through a mask needs no positions, and so no size that depends on data.
+    if (indices.size() == 1 && indices[0].dtype() == DType::Bool && value.rank() == 0 &&
+        combiner == ops::kReplace) {
+      return view.write(
+          ops::where(ops::along_axis(indices[0], axes[0], view.rank()), value, view.read()));
+    }
+    view.write(ops::put(view.read(), positions(), axes, value, combiner));
   }
 };
+
+/// How many of a tensor's axes an entry of a subscript takes.
+int axes_taken(const Argument& entry) {
+  if (entry.is_none() || entry.find<std::string>() != nullptr) return 0;
+  const auto* index = entry.find<Tensor>();
+  return index != nullptr && is_mask(*index) ? index->rank() : 1;
+}
 
 /// Each entry is None, "...", an integer, a tensor, or a slice as the list [start, stop, step].
 Subscript subscript(C c) {
   const List& entries = c.list("index");
-  const auto takes_axis = [](const Argument& entry) {
-    return !entry.is_none() && entry.find<std::string>() == nullptr;
-  };
-  const auto skipped =
-      static_cast<int>(c.self().rank() - std::ranges::count_if(entries, takes_axis));
+  int skipped = c.self().rank();
+  for (const Argument& entry : entries) skipped -= axes_taken(entry);
   if (skipped < 0) throw CompileError("too many indices for a tensor of rank {}", c.self().rank());
   Subscript result{c.self()};
   Tensor& x = result.view;
@@ -40,7 +81,7 @@ Subscript subscript(C c) {
   for (const Argument& entry : entries) {
     if (entry.is_none()) {
       x = x.unsqueeze(axis++);
-    } else if (!takes_axis(entry)) {
+    } else if (entry.find<std::string>() != nullptr) {
       axis += skipped;
     } else if (const auto* bounds = entry.find<List>()) {
       const auto bound = [&](size_t i, Size otherwise) {
@@ -52,7 +93,7 @@ Subscript subscript(C c) {
                   ops::slice_range(c.graph, x.size(axis), bound(0, 0), bound(1, INT64_MAX), step));
       ++axis;
     } else if (const auto* index = entry.find<Tensor>();
-               index != nullptr && (index->rank() > 0 || index->dtype() == DType::Bool)) {
+               index != nullptr && (index->rank() > 0 || is_mask(*index))) {
       result.add_index(*index, axis++);
     } else if (index == nullptr && entry.as<Number>().kind != Number::Kind::Integer) {
       throw CompileError("an index must be an integer, a slice or a tensor");
@@ -64,24 +105,123 @@ Subscript subscript(C c) {
 }
 
 Argument set_item(C c) {
-  const Subscript target = subscript(c);
-  if (!target.indices.empty())
-    throw CompileError("writing through an index tensor is not supported");
-  Value value = c["value"].value(c.graph, target.view.dtype());
-  while (value.rank() > target.view.rank())
-    value = build::reshape(value, ops::without_axis(value.shape(), 0));
-  target.view.write(value);
+  subscript(c).write(c["value"].value(c.graph, c.self().dtype()), ops::kReplace);
   return {};
 }
 
-Tensor index(C c) {
-  Subscript result{c.self()};
+/// Each of the operator's `indices` is a tensor, or None for a whole axis.
+Subscript by_tensors(C c, const Tensor& x) {
+  Subscript result{x};
   int axis = 0;
   for (const Argument& entry : c.list("indices")) {
     if (!entry.is_none()) result.add_index(entry.as<Tensor>(), axis);
     ++axis;
   }
-  return result.read();
+  return result;
+}
+
+Tensor index_put(C c) {
+  const Tensor copy(c.x(), c.self().memory_order());
+  by_tensors(c, copy).write(c["values"].value(c.graph, copy.dtype()),
+                            c.flag("accumulate") ? Op::Add : ops::kReplace);
+  return copy;
+}
+
+/// index_add, index_copy and index_fill.
+auto put_slices(std::string_view source, Op combiner) {
+  return [=](C c) {
+    const Value indices = c.tensor("index");
+    Value updates = c[source].value(c.graph, c.self().dtype());
+    if (c.has("alpha")) updates = updates * c["alpha"].value(c.graph, updates.dtype());
+    const Negative negative = source == "value" ? Negative::Wraps : Negative::Refused;
+    return Tensor(ops::put(c.x(), {build::reshape(indices, {indices.count()})}, {c.axis("dim")},
+                           updates, combiner, negative),
+                  c.self().memory_order());
+  };
+}
+
+auto scatter(Op plain) {
+  return [plain](C c) {
+    const Value indices = c.tensor("index");
+    Value updates = c[c.has("src") ? "src" : "value"].value(c.graph, c.self().dtype());
+    if (c.has("src") && updates.rank() != indices.rank())
+      throw CompileError("the source must have the indices' rank, {}", indices.rank());
+    for (int axis = 0; axis < updates.rank(); ++axis) {
+      // The source may be larger than the indices, but seldom is.
+      const Size size = updates.size(axis), wanted = indices.size(axis);
+      const std::optional<int64_t> example = c.graph.example_value(size);
+      if (example && example == c.graph.example_value(wanted)) {
+        c.graph.assume(eq(size, wanted), "the source ", updates.shape(), " and indices ",
+                       indices.shape(), " differ in shape, unlike the example's");
+      }
+      updates = ops::slice(updates, axis, {0, wanted});
+    }
+    const Op combiner = c.has("reduce") ? (c.text("reduce") == "add" ? Op::Add : Op::Mul) : plain;
+    return Tensor(
+        ops::put_along(c.x(), indices, c.axis("dim"), updates, combiner, Negative::Refused),
+        c.self().memory_order());
+  };
+}
+
+/// A tensor and its mask, broadcast together and flattened.
+std::pair<Value, Value> flat_with_mask(C c, const Shape& shape) {
+  const auto flat = [&](Value value) {
+    return build::reshape(ops::broadcast_to(value, shape), {product(shape)});
+  };
+  return {flat(c.x()), flat(c.tensor("mask"))};
+}
+
+Value masked_select(C c) {
+  const auto [x, mask] =
+      flat_with_mask(c, ops::broadcast_shapes(c.graph, c.self().shape(), c.tensor("mask").shape()));
+  return ops::index(x, {ops::true_positions(mask)}, {0});
+}
+
+Value masked_scatter(C c) {
+  const Shape shape = ops::broadcast_shapes(c.graph, c.self().shape(), c.tensor("mask").shape());
+  const auto [x, mask] = flat_with_mask(c, shape);
+  const Value positions = ops::true_positions(mask), source = c.tensor("source");
+  const Value updates =
+      ops::slice(build::reshape(source, {source.count()}), 0, {0, positions.count()});
+  return build::reshape(ops::put(x, {positions}, {0}, updates, ops::kReplace), shape);
+}
+
+Tensor nonzero(C c) {
+  Values rows = ops::true_coordinates(c.x());
+  if (rows.empty())
+    return ops::broadcast_to(ops::scalar(c.graph, DType::I64, 0),
+                             {ops::true_positions(c.x()).count(), 0});
+  for (Value& row : rows) row = ops::unsqueeze(row, 0);
+  // PyTorch keeps each coordinate together in memory.
+  return Tensor(build::concat(rows, 0)).permute({1, 0});
+}
+
+List nonzero_coordinates(C c) {
+  const Value x = c.x();
+  const Values coordinates = ops::true_coordinates(x.rank() == 0 ? ops::unsqueeze(x, 0) : x);
+  return {coordinates.begin(), coordinates.end()};
+}
+
+Value repeat_interleave(C c) {
+  if (!c.has("self")) return ops::repeated_positions(c.tensor("repeats"));
+  const Value x = c.has("dim") ? c.x() : build::reshape(c.x(), {c.x().count()});
+  const int axis = normalize_axis(c.integer("dim"), x.rank());
+  if (c["repeats"].find<Tensor>() == nullptr) return ops::repeat_each(x, axis, c.size("repeats"));
+  const Value positions =
+      ops::repeated_positions(ops::broadcast_to(c.tensor("repeats"), {x.size(axis)}));
+  return ops::take(x, positions, axis, Negative::Refused);
+}
+
+Value bincount(C c) {
+  const Value x = build::convert(c.x(), DType::I64);
+  if (x.rank() != 1 || !is_integer(c.self().dtype()))
+    throw CompileError("needs a vector of integers");
+  const Size bins = ops::size_from(ops::relu(ops::extreme(x, Op::Max, {{0}}) + 1), "bins");
+  Value weights = c.has("weights") ? c.tensor("weights") : ops::like(x, 1);
+  if (c.has("weights") && weights.dtype() != DType::F32)
+    weights = build::convert(weights, DType::F64);
+  const Value none = ops::broadcast_to(ops::like(weights, 0), {max(bins, c.size("minlength"))});
+  return ops::put(none, {x}, {0}, weights, Op::Add, Negative::Refused);
 }
 
 Value index_select(C c) {
@@ -112,9 +252,21 @@ Table indexing_operators() {
        [](C c) {
          return ops::take_along(c.x(), c.tensor("index"), c.axis("dim"), Negative::Refused);
        }},
-      {"index", index},
+      {"bincount", bincount},
+      {"index", [](C c) { return by_tensors(c, c.self()).read(); }},
+      {"index_add", put_slices("source", Op::Add)},
+      {"index_copy", put_slices("source", ops::kReplace)},
+      {"index_fill", put_slices("value", ops::kReplace)},
+      {"index_put", index_put},
       {"index_select", index_select},
+      {"masked_scatter", masked_scatter},
+      {"masked_select", masked_select},
+      {"nonzero", nonzero},
+      {"nonzero_numpy", nonzero_coordinates},
       {"one_hot", one_hot},
+      {"repeat_interleave", repeat_interleave},
+      {"scatter", scatter(ops::kReplace)},
+      {"scatter_add", scatter(Op::Add)},
   };
 }
 

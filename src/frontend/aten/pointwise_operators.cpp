@@ -1,6 +1,6 @@
 #include <numbers>
 
-#include "frontend/aten/call.h"
+#include "frontend/aten/dispatch.h"
 #include "ops/activation.h"
 
 namespace supple::aten {
@@ -113,7 +113,8 @@ auto clamp(std::string_view low, std::string_view high) {
   };
 }
 
-Tensor where(C c) {
+Argument where(C c) {
+  if (!c.has("self")) return dispatch(c.graph, "nonzero_numpy", {{"self", c["condition"]}});
   const DType dtype = result_type({c["self"], c["other"]});
   const V result = ops::where(c["condition"].value(c.graph, DType::Bool),
                               c["self"].value(c.graph, dtype), c["other"].value(c.graph, dtype));

@@ -1,5 +1,6 @@
 #include "frontend/aten/dispatch.h"
 #include "ops/reduction.h"
+#include "ops/selection.h"
 
 namespace supple::aten {
 namespace {
@@ -72,6 +73,13 @@ Value norm(C c) {
   return ops::vector_norm(to_float(c), c.real(c.has("p") ? "p" : "ord", 2), over(c));
 }
 
+auto cumulative(Op combiner) {
+  return [combiner](C c) {
+    const Value x = to_accumulate(c);
+    return x.rank() == 0 ? x : ops::cumulative(x, c.axis("dim"), combiner);
+  };
+}
+
 auto along_dim(Value (*function)(Value, int)) {
   return [function](C c) {
     const Value x = to_float(c);
@@ -92,6 +100,8 @@ Table reduction_operators() {
       {"any", logical(Op::Or)},
       {"argmax", [](C c) { return position(c, Op::Max); }},
       {"argmin", [](C c) { return position(c, Op::Min); }},
+      {"cumprod", cumulative(Op::Mul)},
+      {"cumsum", cumulative(Op::Add)},
       {"linalg_vector_norm", norm},
       {"log_softmax", along_dim(ops::log_softmax)},
       {"logsumexp",

@@ -1,4 +1,4 @@
-#include "schedule/contraction.h"
+#include "schedule/anchor.h"
 
 #include "schedule/layout.h"
 #include "schedule/schedule.h"
@@ -134,6 +134,9 @@ Attention attention(Kernel& kernel) {
   const Values& x = kernel.anchor->operands;
   loop_over_axes(kernel);
   const Size key = kernel.names.fresh(x[1].size(1));
+  const Index scores = {kernel.loops[0], kernel.loops[2], kernel.loops[1], key};
+  kernel.operands.push_back({x[3], {}, {}});
+  if (x.size() > 4) kernel.operands.push_back({x[4], scores, scores});
   const auto rows = [&](Value operand, Size position) {
     return place(kernel, operand, 3, true).at({kernel.loops[0], position, kernel.loops[2], 0});
   };
@@ -142,9 +145,32 @@ Attention attention(Kernel& kernel) {
           rows(x[1], key),
           rows(x[2], key),
           x[0].size(3),
-          nullptr,
-          nullptr,
           static_cast<NanRows>(kernel.anchor->integer(kNanRows))};
+}
+
+Scan scan(Kernel& kernel) {
+  loop_over_axes(kernel);
+  kernel.operands.push_back({kernel.anchor.operand(0), kernel.loops, kernel.loops});
+  return {kernel.anchor->combiner()};
+}
+
+Compact compact(Kernel& kernel) {
+  const Values& x = kernel.anchor->operands;
+  for (const Size extent : x[0].shape()) kernel.loops.push_back(kernel.names.fresh(extent));
+  kernel.index = {0};  // The loop nest finds each element's place by itself.
+  kernel.operands = {{x[0], kernel.loops, kernel.loops},
+                     {x[1], {kernel.loops[0]}, {kernel.loops[0]}}};
+  return {};
+}
+
+Scatter scatter(Kernel& kernel) {
+  const Values& x = kernel.anchor->operands;
+  loop_over_axes(kernel);
+  const Size update = kernel.names.fresh(x[1].size(0));
+  const Index element = {update, kernel.loops[1]};
+  kernel.operands = {
+      {x[0], kernel.loops, kernel.loops}, {x[1], {update}, {update}}, {x[2], element, element}};
+  return {update, kernel.anchor->combiner()};
 }
 
 LibraryCall library_call(Kernel& kernel) {
@@ -155,18 +181,17 @@ LibraryCall library_call(Kernel& kernel) {
 
 }  // namespace
 
-void describe_contraction(Kernel& kernel) {
+void describe_anchor(Kernel& kernel) {
   switch (kernel.anchor->op) {
     case Op::PackedMatMul: kernel.form = matrix_product(kernel); break;
     case Op::PackedConv: kernel.form = convolution(kernel); break;
     case Op::Conv: kernel.form = depthwise(kernel); break;
     case Op::Attention: kernel.form = attention(kernel); break;
+    case Op::Scan: kernel.form = scan(kernel); break;
+    case Op::Compact: kernel.form = compact(kernel); break;
+    case Op::Scatter: kernel.form = scatter(kernel); break;
     default: kernel.form = library_call(kernel);
   }
-}
-
-Index bias_index(const Kernel& kernel) {
-  return {kernel.loops[0], kernel.loops[2], kernel.loops[1], std::get<Attention>(kernel.form).key};
 }
 
 }  // namespace supple
