@@ -160,7 +160,10 @@ class Program:
         return inputs
 
     def _replay(self):
-        return [self.run(self.arguments(sizes)) for sizes in PROBES]
+        # Shapes may depend on data, so each replay must see the same.
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            return [self.run(self.arguments(sizes)) for sizes in PROBES]
 
     def _try_line(self, kind):
         template = self.random.choice(re.split(" ; |\n", kind.strip()))

@@ -127,6 +127,13 @@ Tensor index_put(C c) {
   return copy;
 }
 
+/// These operators take a scalar as a vector of one.
+Value at_least_vector(Value x) { return x.rank() == 0 ? ops::unsqueeze(x, 0) : x; }
+
+Tensor like_self(C c, Value result) {
+  return {build::reshape(result, c.self().shape()), c.self().memory_order()};
+}
+
 /// index_add, index_copy and index_fill.
 auto put_slices(std::string_view source, Op combiner) {
   return [=](C c) {
@@ -134,9 +141,10 @@ auto put_slices(std::string_view source, Op combiner) {
     Value updates = c[source].value(c.graph, c.self().dtype());
     if (c.has("alpha")) updates = updates * c["alpha"].value(c.graph, updates.dtype());
     const Negative negative = source == "value" ? Negative::Wraps : Negative::Refused;
-    return Tensor(ops::put(c.x(), {build::reshape(indices, {indices.count()})}, {c.axis("dim")},
-                           updates, combiner, negative),
-                  c.self().memory_order());
+    const Value x = at_least_vector(c.x());
+    return like_self(
+        c, ops::put(x, {build::reshape(indices, {indices.count()})},
+                    {normalize_axis(c.integer("dim"), x.rank())}, updates, combiner, negative));
   };
 }
 
@@ -157,9 +165,10 @@ auto scatter(Op plain) {
       updates = ops::slice(updates, axis, {0, wanted});
     }
     const Op combiner = c.has("reduce") ? (c.text("reduce") == "add" ? Op::Add : Op::Mul) : plain;
-    return Tensor(
-        ops::put_along(c.x(), indices, c.axis("dim"), updates, combiner, Negative::Refused),
-        c.self().memory_order());
+    const Value x = at_least_vector(c.x());
+    return like_self(
+        c, ops::put_along(x, at_least_vector(indices), normalize_axis(c.integer("dim"), x.rank()),
+                          updates, combiner, Negative::Refused));
   };
 }
 
