@@ -8,6 +8,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "frontend/aten/dispatch.h"
 #include "python/bindings.h"
 #include "python/exchange.h"
 #include "size/text.h"
@@ -112,6 +113,9 @@ Number apply_size_op(std::string_view name, const nb::args& arguments) {
 
 void bind_recorder(nb::module_& scope) {
   scope.def("size_op", apply_size_op);
+  scope.def("derive_unmodelled_layout", [](const nb::list& results, const nb::list& operands) {
+    aten::derive_layout(to_argument(results), to_argument(operands), false);
+  });
 
   nb::class_<Number>(scope, "Number")
       .def("__init__", [](Number* self, nb::handle value) { new (self) Number(to_number(value)); })

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 from supple import _core
 from supple._torch import symbols
@@ -118,6 +118,9 @@ class Recording:
                 for definition in (op.decompose, decomposition_table.get(op)):
                     result = self._try_definition(op, definition, args, kwargs)
                     if result is not NotImplemented and len(self.unsupported) == len(known):
+                        # Eager PyTorch runs a composite's definition, but not the table's.
+                        if definition != op.decompose:
+                            _core.derive_unmodelled_layout(_handles(result), _handles(args))
                         return result
                     self.unsupported = dict(known)
             finally:
@@ -157,6 +160,10 @@ class Recording:
 
         with torch.random.fork_rng(devices=[]):
             return tree_map(placeholder, op(*tree_map(example, args), **tree_map(example, kwargs)))
+
+
+def _handles(tree: Any) -> list[_core.Tensor]:
+    return [leaf.handle for leaf in tree_leaves(tree) if isinstance(leaf, Placeholder)]
 
 
 @functools.cache

@@ -42,10 +42,30 @@ Argument write_result(const Tensor& target, const Argument& result) {
 
 bool is_supported(std::string_view name) { return table().contains(name) || plain_form(name); }
 
+void derive_layout(const Argument& result, const Argument& operands, bool is_modelled) {
+  if (const auto* results = result.find<Argument::List>()) {
+    for (const Argument& each : *results) derive_layout(each, operands, is_modelled);
+  } else if (const auto* list = operands.find<Argument::List>()) {
+    for (const Argument& each : *list) derive_layout(result, each, is_modelled);
+  } else if (result.find<Tensor>() != nullptr && operands.find<Tensor>() != nullptr) {
+    result.as<Tensor>().derive_layout_from(operands.as<Tensor>(), is_modelled);
+  }
+}
+
 Argument dispatch(Graph& graph, std::string_view name, const Arguments& arguments) {
   const Call call(graph, arguments);
   if (const auto found = table().find(name); found != table().end()) {
     const Argument result = found->second(call);
+    constexpr auto kUnmodelled = std::to_array<std::string_view>(
+        {"__getitem__", "index", "avg_pool1d", "avg_pool3d", "pow"});
+    const bool is_modelled = std::ranges::count(kUnmodelled, name) == 0;
+    // A view has its source's layout, whatever its subscript is.
+    const auto* tensor = result.find<Tensor>();
+    const bool is_view = tensor != nullptr && call.first().find<Tensor>() != nullptr &&
+                         tensor->shares_storage(call.self());
+    for (const auto& [key, operand] : arguments) {
+      if (!is_view) derive_layout(result, operand, is_modelled);
+    }
     return call.has("out") ? write_result(call["out"].as<Tensor>(), result) : result;
   }
   const std::optional<std::string> plain = plain_form(name);

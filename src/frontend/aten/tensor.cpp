@@ -14,12 +14,14 @@ struct Tensor::Fork {
   std::string location;
   std::array<bool, 2> written = {false, false};  // before it, and beyond it
   bool matters = false;
+  bool is_guess = false;
 };
 
 struct Storage {
   Value value;
   bool held = false;
   std::vector<std::shared_ptr<Tensor::Fork>> forks{};
+  bool layout_is_guess = false;
 };
 
 namespace {
@@ -94,6 +96,12 @@ bool Tensor::is_beyond(const Fork* fork) const {
   return std::ranges::count(forks_taken_, fork) > 0;
 }
 
+void Tensor::derive_layout_from(const Tensor& operand, bool is_modelled) const {
+  if (shares_storage(operand) || rank() < 2) return;
+  const bool is_plain = operand.memory_order() == build::identity_permutation(operand.rank());
+  storage_->layout_is_guess |= operand.storage_->layout_is_guess || (!is_modelled && !is_plain);
+}
+
 Axes Tensor::memory_order() const {
   Axes order = build::identity_permutation(rank());
   // An expanded axis has no place in memory, and leaves the order as it is.
@@ -133,6 +141,12 @@ void Tensor::require_distinct_elements() const {
 Value Tensor::read() const {
   for (const auto& fork : storage_->forks) {
     if (fork->matters || !fork->written[is_beyond(fork.get()) ? 0 : 1]) continue;
+    if (fork->is_guess) {
+      throw CompileError(
+          "the result depends on whether PyTorch makes a view or a copy in {}, which Supple cannot "
+          "tell; use view() or clone() there",
+          fork->location);
+    }
     fork->matters = true;
     graph().needs_contiguous_inputs = true;
     graph().add_check(
@@ -247,6 +261,7 @@ Tensor Tensor::fork(const std::function<Size(const Decide&)>& can_alias,
       as_in_example(can_alias([&](Size size) { return as_in_example(eq(size, 1)); }));
   Tensor result = make(aliases);
   const auto fork = std::make_shared<Fork>(Fork{condition, graph().location()});
+  fork->is_guess = storage_->layout_is_guess;
   storage_->forks.push_back(fork);
   result.storage_->forks = storage_->forks;
   result.forks_taken_ = forks_taken_;

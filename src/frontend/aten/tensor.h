@@ -31,6 +31,10 @@ class Tensor {
   /// As PyTorch would have them. They decide only what aliases what; layout is chosen later.
   Sizes strides() const { return graph().simplify(strides_); }
   Axes memory_order() const;
+  bool shares_storage(const Tensor& other) const { return storage_ == other.storage_; }
+  /// For a new result, whose layout in PyTorch follows `operand`'s: exactly if `is_modelled`, and
+  /// otherwise in a way that is known only for a plain operand.
+  void derive_layout_from(const Tensor& operand, bool is_modelled) const;
 
   Tensor permute(const Axes& order) const;
   Tensor slice(int axis, const ops::Range& range) const;
