@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(supple VERSION 0.1.0 LANGUAGES CXX)
 
-option(SUPPLE_BUILD_PYTHON "Build the Python extension" ${SKBUILD})
+option(SUPPLE_BUILD_PYTHON "Build the Python extension" OFF)
 option(SUPPLE_BUILD_TESTS "Build the C++ tests" OFF)
 option(SUPPLE_WERROR "Treat warnings as errors" OFF)
 
