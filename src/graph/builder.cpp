@@ -52,6 +52,11 @@ Value convert(Value x, DType dtype) {
                             : x.graph().add({.op = Op::Convert, .operands = {x}, .dtype = dtype});
 }
 
+Value bitcast(Value x, DType dtype) {
+  return x.dtype() == dtype ? x
+                            : x.graph().add({.op = Op::Bitcast, .operands = {x}, .dtype = dtype});
+}
+
 Value reshape(Value x, const Shape& shape) {
   Graph& graph = x.graph();
   if (x.is(Op::Reshape) && graph.proves(eq(x.operand(0).count(), product(shape)))) x = x.operand(0);

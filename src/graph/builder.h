@@ -16,6 +16,7 @@ Size read_size(Value scalar, std::string_view name, std::optional<int64_t> examp
 
 Value elementwise(Op op, Values operands);
 Value convert(Value x, DType dtype);
+Value bitcast(Value x, DType dtype);
 
 Value reshape(Value x, const Shape& shape);
 /// Axis i of the result is axis permutation[i] of x.

@@ -110,6 +110,16 @@ void choose(Node& node, Conditions& c) {
 
 void convert(Node& node, Conditions& /*c*/) { node.shape = node.operands[0].shape(); }
 
+void bitcast(Node& node, Conditions& c) {
+  const DType from = node.operands[0].dtype(), to = node.dtype;
+  const auto is_plain = [](DType type) {
+    return type != DType::Bool && compute_type(type) == type;
+  };
+  expect(byte_width(from) == byte_width(to) && is_plain(from) && is_plain(to), node,
+         "a type of the same width, other than bool and the 16-bit floats");
+  convert(node, c);
+}
+
 void reshape(Node& node, Conditions& c) {
   const Value x = node.operands[0];
   node.dtype = x.dtype();
@@ -386,6 +396,7 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
   {Op::ReadSize,  "read_size",  1, kBindsSymbols, read_size, {"symbol"}},
 
   {Op::Convert,   "convert",    1, kElementwise,  convert},
+  {Op::Bitcast,   "bitcast",    1, kElementwise,  bitcast},
   {Op::Neg,       "neg",        1, kElementwise,  same_type<kNumbers>},
   {Op::Abs,       "abs",        1, kElementwise,  same_type<kNumbers>},
   {Op::Floor,     "floor",      1, kElementwise,  same_type<kFloats>},
@@ -413,6 +424,8 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
   {Op::And,       "and",        2, kElementwise,  same_type<kBools | kIntegers>},
   {Op::Or,        "or",         2, kElementwise,  same_type<kBools | kIntegers>},
   {Op::Xor,       "xor",        2, kElementwise,  same_type<kBools | kIntegers>},
+  {Op::ShiftLeft,  "shift_left",  2, kElementwise, same_type<kIntegers>},
+  {Op::ShiftRight, "shift_right", 2, kElementwise, same_type<kIntegers>},
   {Op::Equal,     "equal",      2, kElementwise,  compare},
   {Op::Less,      "less",       2, kElementwise,  compare},
   {Op::LessEqual, "less_equal", 2, kElementwise,  compare},

@@ -16,6 +16,7 @@ enum class Op : uint8_t {
   ReadSize,  // binds a symbol to the value of a scalar: how data becomes a size
   // Elementwise, on operands of one shape.
   Convert,
+  Bitcast,  // to a type of the same width; not for bool or 16-bit floats
   Neg,
   Abs,
   Floor,
@@ -43,6 +44,8 @@ enum class Op : uint8_t {
   And,
   Or,
   Xor,
+  ShiftLeft,  // a count that is negative, or the width or more, shifts every bit out
+  ShiftRight,
   Equal,
   Less,
   LessEqual,

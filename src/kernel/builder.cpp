@@ -129,6 +129,8 @@ struct Builder::State {
       case Op::And: return ir.CreateAnd(a, b);
       case Op::Or: return ir.CreateOr(a, b);
       case Op::Xor: return ir.CreateXor(a, b);
+      case Op::ShiftLeft: return ir.CreateShl(a, b);
+      case Op::ShiftRight: return sign ? ir.CreateAShr(a, b) : ir.CreateLShr(a, b);
       case Op::Equal: return ir.CreateICmpEQ(a, b);
       case Op::Less: return sign ? ir.CreateICmpSLT(a, b) : ir.CreateICmpULT(a, b);
       case Op::LessEqual: return sign ? ir.CreateICmpSLE(a, b) : ir.CreateICmpULE(a, b);

@@ -35,11 +35,22 @@ Reg safe_division(Op op, Reg a, Reg b) {
                        : select(by_zero, constant(a, 0), select(by_minus_one, -result, result));
 }
 
+/// The instructions are undefined for a count outside the width.
+Reg safe_shift(Op op, Reg x, Reg count) {
+  const int64_t last = (8 * byte_width(x.dtype)) - 1;
+  const Reg fits = (count & ~last) == 0;
+  const Reg shifted = x.builder->instruction(op, x, select(fits, count, constant(count, last)));
+  const bool keeps_sign = op == Op::ShiftRight && is_signed(x.dtype);
+  return keeps_sign ? shifted : select(fits, shifted, constant(x, 0));
+}
+
 }  // namespace
 
 Reg elementwise(Op op, DType result, std::span<const Reg> x, const LibraryFunction& library) {
   Builder& b = *x[0].builder;
   if (op == Op::Convert) return b.convert(x[0], result);
+  if (op == Op::Bitcast) return b.reinterpret(x[0], result);
+  if (op == Op::ShiftLeft || op == Op::ShiftRight) return safe_shift(op, x[0], x[1]);
   if (op == Op::Select) return select(x[0], x[1], x[2]);
   if (op == Op::Min || op == Op::Max) return combine(op, x[0], x[1]);
   if ((op == Op::Div || op == Op::Rem) && !is_float(result)) return safe_division(op, x[0], x[1]);

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
 
 from supple import _core
 from supple._torch import symbols
 from supple._torch.functions import HANDLERS
 from supple._torch.location import user_line
+from supple._torch.operators import Operators
 from supple._torch.placeholder import Placeholder
 from supple._torch.process import process_prepared
 from supple._torch.snapshot import HeldTensors
-from supple.errors import CompileError, Error
-
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+from supple.errors import CompileError
 
 
 class Recording:
@@ -34,10 +31,10 @@ class Recording:
         """A module runs on one device, so every placeholder claims to be there."""
         self.recorder = _core.Recorder(forced_branches)
         self.held = held
+        self.operators = Operators(self)
         self.unsupported: dict[str, str] = {}
         """The first line at which each such operator was met."""
         self._handles: dict[int, _core.Tensor] = {}
-        self._decomposing: set[Any] = set()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -49,8 +46,7 @@ class Recording:
             torch.autocast(self.device.type, enabled=False),
             # Below autograd, composites such as linear and batch_norm arrive whole.
             torch._C._AutoDispatchBelowADInplaceOrView(),
-            _Functions(self),
-            _Operators(self),
+            self.intercepting(),
         ):
             try:
                 yield
@@ -91,98 +87,11 @@ class Recording:
         with torch._C._DisableTorchDispatch():
             return self.from_core(self.recorder.call(name, converted, user_line()))
 
-    def dispatch(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if op is torch.ops.aten.size.default:
-            # PyTorch's C++ asks this where it cannot work with symbols.
-            return [int(size) for size in args[0].shape]
-        if op.namespace == "profiler":
-            return op(*args, **kwargs)
-        name, parameters, defaults, written = _schema(op)
-        if name is None:
-            return self._decompose(op, args, kwargs)
-        arguments = defaults | dict(zip(parameters, args, strict=False)) | kwargs
-        result = self.call(name, **arguments)
-        if written:
-            return arguments[written[0]]
-        return tuple(result) if len(op._schema.returns) > 1 else result
-
-    def _decompose(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Records an operator that the table lacks through PyTorch's own definitions of it."""
-        from torch._decomp import decomposition_table
-
-        # Some definitions end in the operator that they began with.
-        if op not in self._decomposing and op.namespace != "prims":
-            self._decomposing.add(op)
-            known = dict(self.unsupported)
-            try:
-                for definition in (op.decompose, decomposition_table.get(op)):
-                    result = self._try_definition(op, definition, args, kwargs)
-                    if result is not NotImplemented and len(self.unsupported) == len(known):
-                        # Eager PyTorch runs a composite's definition, but not the table's.
-                        if definition != op.decompose:
-                            _core.derive_unmodelled_layout(_handles(result), _handles(args))
-                        return result
-                    self.unsupported = dict(known)
-            finally:
-                self._decomposing.discard(op)
-        self.unsupported.setdefault(f"{op.namespace}.{op._opname}", user_line())
-        return self._stand_in(op, args, kwargs)
-
-    def _try_definition(
-        self, op: Any, definition: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        # A composite in C++ would hand its own call back to the function mode.
-        is_python = definition != op.decompose or _COMPOSITE in op.py_kernels
-        functions = torch._C._EnableTorchFunction if is_python else contextlib.nullcontext
-        try:
-            with functions(), _Functions(self), _Operators(self):
-                return definition(*args, **kwargs) if definition else NotImplemented
-        except Error:
-            raise
-        except Exception:
-            # If the arguments are at fault, and not the definition, this raises PyTorch's reason.
-            self._stand_in(op, args, kwargs)
-            return NotImplemented
-
-    def _stand_in(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Results of the example's shape, so that the run can go on and find what else it lacks."""
-
-        def example(value: Any) -> Any:
-            if isinstance(value, Placeholder):
-                return torch.ones([example(size) for size in value.shape], dtype=value.dtype)
-            if isinstance(value, torch.Tensor):
-                return value.clone()
-            return value.node.hint if isinstance(value, symbols.SYMBOLIC) else value
-
-        def placeholder(value: Any) -> Any:
-            is_tensor = isinstance(value, torch.Tensor)
-            return self.call("zeros", size=value.shape, dtype=value.dtype) if is_tensor else value
-
-        with torch.random.fork_rng(devices=[]):
-            return tree_map(placeholder, op(*tree_map(example, args), **tree_map(example, kwargs)))
-
-
-def _handles(tree: Any) -> list[_core.Tensor]:
-    return [leaf.handle for leaf in tree_leaves(tree) if isinstance(leaf, Placeholder)]
-
-
-@functools.cache
-def _schema(op: Any) -> tuple[str | None, list[str], dict[str, Any], list[str]]:
-    """Its name if the table has it, its parameters, their defaults, and those that it writes to."""
-    parameters = op._schema.arguments
-    written = [p.name for p in parameters if p.alias_info and p.alias_info.is_write]
-    known = (
-        op.namespace == "aten"
-        and _core.is_supported(op._opname)
-        and written in ([], ["self"], ["out"])
-    )
-    # Schemas give these types' defaults as bare integers, so the table supplies them.
-    defaults = {
-        p.name: p.default_value
-        for p in parameters
-        if p.has_default_value() and p.name not in ("dtype", "layout", "memory_format")
-    }
-    return op._opname if known else None, [p.name for p in parameters], defaults, written
+    @contextlib.contextmanager
+    def intercepting(self) -> Iterator[None]:
+        """A handler runs with the modes off, and needs this to record PyTorch code of its own."""
+        with _Functions(self), _Operators(self):
+            yield
 
 
 class _Operators(TorchDispatchMode):
@@ -200,7 +109,7 @@ class _Operators(TorchDispatchMode):
         if isinstance(op, torch._ops.HigherOrderOperator):
             raise CompileError(f"{user_line()}: the operator {op.name()} is not supported")
         with torch._C.DisableTorchFunction():
-            return self.recording.dispatch(op, args, kwargs or {})
+            return self.recording.operators.dispatch(op, args, kwargs or {})
 
 
 class _Functions(TorchFunctionMode):

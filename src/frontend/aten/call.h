@@ -126,5 +126,10 @@ Table creation_operators();
 Table indexing_operators();
 Table reduction_operators();
 Table network_operators();
+Table gradient_operators();
+Table resampling_operators();
+Table sorting_operators();
+Table random_operators();
+Table recurrent_operators();
 
 }  // namespace supple::aten

@@ -6,8 +6,10 @@ namespace {
 const Table& table() {
   static const Table all = [] {
     Table merged;
-    for (const auto part : {pointwise_operators, view_operators, creation_operators,
-                            indexing_operators, reduction_operators, network_operators}) {
+    for (const auto part :
+         {pointwise_operators, view_operators, creation_operators, indexing_operators,
+          reduction_operators, network_operators, gradient_operators, resampling_operators,
+          sorting_operators, random_operators, recurrent_operators}) {
       merged.merge(part());
     }
     return merged;

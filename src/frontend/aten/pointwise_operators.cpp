@@ -149,12 +149,6 @@ Tensor square(C c) {
 
 V not_equal(V a, V b) { return ops::logical_not(ops::equal(a, b)); }
 
-Argument dropout(C c) {
-  if (c.flag("train") && c.real("p", 0) > 0)
-    throw CompileError("dropout while training is not supported; call eval() on the model");
-  return c.self();
-}
-
 }  // namespace
 
 Table pointwise_operators() {
@@ -177,7 +171,7 @@ Table pointwise_operators() {
       {"clamp_min", clamp("min", "")},
       {"cos", function(Op::Cos)},
       {"div", divide},
-      {"dropout", dropout},
+
       {"elu", unary(Float,
                     [](V x, C c) {
                       return ops::elu(x, c.real("alpha", 1), c.real("scale", 1),
@@ -188,7 +182,7 @@ Table pointwise_operators() {
       {"exp", function(Op::Exp)},
       {"exp2", unary(Float, [](V x) { return ops::power(like(x, 2), x); })},
       {"expm1", function(Op::Expm1)},
-      {"feature_dropout", dropout},
+
       {"floor", rounding(Op::Floor)},
       {"floor_divide", binary(Same, ops::floor_divide)},
       {"fmod", primitive(Same, Op::Rem)},
