@@ -1,18 +1,25 @@
-"""Each ATen operator against eager PyTorch. A case is one line of `aten_cases.py`."""
+"""Each ATen operator against eager PyTorch. A case is one line of a `*_cases.py` file."""
 
 import contextlib
 import functools
+import importlib
 import inspect
 import math
+from pathlib import Path
 
 import pytest
 import torch
 
 import supple
-from aten_cases import CASES, DECOMPOSED
+from aten_cases import DECOMPOSED
 from host import fenced
 from supple._torch.recording import Recording
 
+CASES = [
+    case
+    for path in sorted(Path(__file__).parent.glob("*_cases.py"))
+    for case in importlib.import_module(path.stem).CASES
+]
 SIZES = [(5, 7), (1, 1), (0, 3), (3, 0), (1, 18), (4, 1), (19, 35)]
 SPECIAL = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 100.0, -100.0]
 
