@@ -5,7 +5,7 @@ import torch.nn.functional as F
 
 from random_programs import weight
 
-aten = torch.ops.aten
+aten, u16 = torch.ops.aten, torch.uint16
 bias, mean, variance = weight(4), weight(4) / 2, weight(4).abs() + 1
 
 POINTWISE = [
@@ -81,6 +81,28 @@ VIEWS = [
     lambda x, i: (x.to(i), x.type_as(i), aten._to_copy(x, dtype=torch.int32), x.to("cpu")),
     lambda image: image.contiguous(memory_format=torch.channels_last).relu(),
     lambda row, column: torch.broadcast_tensors(row, column),
+    lambda image: (image.movedim(1, -1), image.movedim((0, 3), (2, 0)), image.sum().movedim(0, 0)),
+    lambda x: (*x.unsafe_chunk(2, 1), *x.unsafe_split(4)),
+    lambda x, image: (x.diagonal(), x.diagonal(2), x.diagonal(-1), image.diagonal(1, 3, 1)),
+    lambda x, y: (x.diagonal().mul_(2), y.t().diagonal(1)[1:].zero_(), x.diagonal(-9).add_(1)),
+    lambda x, image: (x.unfold(1, 3, 2), image.unfold(1, 2, 1), x.sum().unfold(0, 1, 1)),
+    lambda x, y: (x.unfold(1, 2, 3).mul_(2), y.unfold(1, 3, 1)[:, 0].add_(1)),
+    lambda x: x.unfold(1, 2, 1).fill_(3),
+    lambda x: (x.as_strided((2, 3), (1, 2)), x[1:].as_strided((2, 2), (2, 1))),
+    lambda x: ((x.t() + 1).as_strided((3, 2), (2, 3), 1), x.as_strided((2, 2), (5, 2)).mul_(2)),
+    lambda x: (y := (x * 2)[1:, 1:]).as_strided(y.shape, y.stride(), y.storage_offset()),
+    lambda x, i: (x.view(torch.int32), i.view(torch.uint8), x.view(torch.int16), i.view(i.dtype)),
+    lambda u8, p: (u8.repeat(1, 4).view(torch.int32), p.view(torch.uint8), u8.view(torch.int8)),
+    lambda half, bfloat: ((half * 1e-5).view(torch.int16), bfloat.view(torch.int16)),
+    lambda half, special: (half.view(torch.int16), (special / 0).half().nan_to_num(1).view(u16)),
+    lambda i: ((i * 1587).short().view(torch.float16), (i * 1587).short().view(torch.bfloat16)),
+    lambda x, y: (x.view(torch.int32).bitwise_and_(-256), y.view(u16)[:, ::2].diagonal().zero_()),
+    lambda x: ((x + 1).t_().unsqueeze_(0).transpose_(0, 2).squeeze_(2), x[0].unsqueeze_(1).neg_()),
+    lambda x: ((y := x * 2).unsqueeze_(1).shape, y.sum(2), (x + 1).as_strided_((2, 2), (1, 3))),
+    lambda x: (torch.t_copy(x).add_(1), torch.diagonal_copy(x).zero_(), torch.view_copy(x, [-1])),
+    lambda stack: (*torch.unbind_copy(stack), stack.narrow_copy(0, 1, 1).zero_()),
+    lambda x, row: (x.select_scatter(row, 0, 0), x.slice_scatter(x[:, 1::2] * 2, 1, 1, None, 2)),
+    lambda x: (x.diagonal_scatter(-x.diagonal(1), 1), x[1:].as_strided_scatter(x[0, :2], [2], [3])),
 ]
 CREATION = [
     lambda x: (torch.zeros(x.shape), torch.ones(x.shape[0], 2), torch.full(x.shape, 3)),
@@ -227,6 +249,5 @@ DECOMPOSED = [
     lambda image: F.interpolate(image, (6, 3), mode="bilinear", align_corners=True),
     lambda image: F.interpolate(image, (6, 3), mode="bicubic"),
     lambda signal: F.interpolate(signal, 5, mode="linear"),
-    lambda x, row: (x.select_scatter(row, 0, 0), x.slice_scatter(x[:, 1:] * 2, 1, 1)),
     lambda x, ids: F.cross_entropy(x, ids[:, 0]),
 ]

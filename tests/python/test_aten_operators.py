@@ -107,7 +107,8 @@ def test_operator(case):
 
 def test_every_operator_has_a_case():
     reached = set().union(*(compiled(case)[1] for case in CASES))
-    assert not set(supple._core.aten_operators()) - reached
+    # A placeholder asks for its offset itself.
+    assert not set(supple._core.aten_operators()) - reached - {"sym_storage_offset"}
 
 
 def test_an_empty_batch_may_have_empty_images():

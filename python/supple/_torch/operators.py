@@ -38,6 +38,8 @@ class Operators:
         arguments = defaults | dict(zip(parameters, args, strict=False)) | kwargs
         result = self._recording.call(name, **arguments)
         if written:
+            if torch.Tag.inplace_view in op.tags and isinstance(args[0], Placeholder):
+                args[0].become(result)
             return arguments[written[0]]
         return tuple(result) if len(op._schema.returns) > 1 else result
 

@@ -8,6 +8,7 @@ import torch
 
 from supple import _core
 from supple._torch import symbols
+from supple._torch.location import user_line
 from supple.errors import CompileError
 
 
@@ -33,6 +34,17 @@ class Placeholder(torch.Tensor):
         )
         self.recorder, self.handle = recorder, handle
         return self
+
+    def become(self, view: Placeholder) -> None:
+        """For the operators that change a tensor's shape in place."""
+        with torch._C._DisableTorchDispatch():
+            self.data = view
+        self.handle = view.handle
+
+    def storage_offset(self) -> Any:
+        """Worked out on demand, since few models ask."""
+        offset = self.recorder.call("sym_storage_offset", {"self": self.handle}, user_line())
+        return symbols.wrap(self.recorder, offset)
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"placeholder({self.handle.dtype}{list(self.shape)})"

@@ -24,13 +24,16 @@ class Tensor {
   void write(Value value) const;
 
   Graph& graph() const;
-  DType dtype() const;
+  DType dtype() const { return dtype_; }
   int rank() const { return static_cast<int>(shape_.size()); }
   Shape shape() const { return graph().simplify(shape_); }
   Size size(int64_t axis) const { return graph().simplify(shape_[normalize_axis(axis, rank())]); }
   /// As PyTorch would have them. They decide only what aliases what; layout is chosen later.
   Sizes strides() const { return graph().simplify(strides_); }
+  Size storage_offset() const { return graph().simplify(offset_); }
   Axes memory_order() const;
+  /// Whether it is an input or a held tensor itself, and not a view of one.
+  bool is_external() const;
   bool shares_storage(const Tensor& other) const { return storage_ == other.storage_; }
   /// For a new result, whose layout in PyTorch follows `operand`'s: exactly if `is_modelled`, and
   /// otherwise in a way that is known only for a plain operand.
@@ -42,6 +45,13 @@ class Tensor {
   Tensor unsqueeze(int64_t axis) const;
   Tensor expand(const Shape& shape) const;
   Tensor view(const Shape& shape) const;
+  Tensor view(DType dtype) const;
+  Tensor diagonal(Size offset, int first, int second) const;
+  Tensor unfold(int axis, Size window, Size step) const;
+  /// Without an offset, it starts where this tensor does.
+  Tensor as_strided(const Shape& shape, const Sizes& strides, std::optional<Size> offset) const;
+  /// The same view of a copy of the storage, unless elements repeat: then a plain copy.
+  Tensor copy_with_storage() const;
   /// A view if the strides allow it, and otherwise a copy.
   Tensor reshape(const Shape& shape) const;
   Tensor contiguous(const Axes& memory_order) const;
@@ -63,12 +73,26 @@ class Tensor {
   struct Expand {
     Shape shape;
   };
-  using View = std::variant<Permute, Slice, Reshape, Expand>;
+  /// A gather whose positions on `axes` are expressions of the position in `shape`.
+  struct Pick {
+    Axes axes;
+    Shape shape;
+    Sizes positions;
+  };
+  struct Reinterpret {
+    DType dtype;
+  };
+  using View = std::variant<Permute, Slice, Reshape, Expand, Pick, Reinterpret>;
 
   static Value apply(const View& view, Value source);
-  /// Not for an expansion.
+  /// Not for the views in which elements may repeat.
   static Value undo(const View& view, Value source, Value updated);
   void require_distinct_elements() const;
+  template <class Kind>
+  bool has_view() const;
+  /// The whole storage as a vector, in the order of memory.
+  Tensor flat_storage() const;
+  void rely_on(Fork& fork) const;
   Tensor with_view(View view, Sizes strides) const;
   Tensor fork(const std::function<Size(const std::function<bool(Size)>&)>& can_alias,
               const std::function<Tensor(bool)>& make) const;
@@ -76,10 +100,15 @@ class Tensor {
 
   std::shared_ptr<Storage> storage_;
   std::vector<View> views_;
+  DType dtype_;
   Shape shape_;
   Sizes strides_;
+  Size offset_ = 0;
   std::vector<const Fork*> forks_taken_;
 };
+
+/// The order in which a tensor with these strides has its axes, if they provably leave no gaps.
+std::optional<Axes> dense_order(const Graph& graph, const Shape& shape, const Sizes& strides);
 
 /// The order of a channels-last tensor.
 Axes channels_last(int rank);

@@ -20,8 +20,12 @@ Shape shape_with_wildcards(C c, std::string_view name) {
 }
 
 Shape inferred(C c, std::string_view name) {
-  if (c.has("dtype")) throw CompileError("viewing as another type is not supported");
   return ops::infer_shape(c.graph, shape_with_wildcards(c, name), c.self().shape());
+}
+
+Tensor view(C c) {
+  return c.has("dtype") ? c.self().view(c["dtype"].as<DType>())
+                        : c.self().view(inferred(c, "size"));
 }
 
 Tensor flatten(C c) {
@@ -83,6 +87,33 @@ Tensor permute(C c) {
   for (const int64_t axis : c.integers("dims"))
     order.push_back(normalize_axis(axis, c.self().rank()));
   return c.self().permute(order);
+}
+
+Tensor move_axes(C c) {
+  const int rank = c.self().rank();
+  const std::vector<int64_t> from = c.integers("source"), to = c.integers("destination");
+  if (from.size() != to.size()) throw CompileError("cannot move dimensions {} to {}", from, to);
+  if (rank == 0) return c.self().permute({});
+  Axes order(rank, -1), others = build::identity_permutation(rank);
+  for (size_t i = 0; i < from.size(); ++i)
+    std::erase(others, order[normalize_axis(to[i], rank)] = normalize_axis(from[i], rank));
+  for (const int axis : others) {
+    if (const auto gap = std::ranges::find(order, -1); gap != order.end()) *gap = axis;
+  }
+  return c.self().permute(order);
+}
+
+Tensor diagonal(C c) { return c.self().diagonal(c.size("offset"), c.axis("dim1"), c.axis("dim2")); }
+
+Tensor unfold(C c) {
+  if (c.self().rank() == 0) return c.self().unsqueeze(0).slice(0, {0, c.size("size")});
+  return c.self().unfold(c.axis("dimension"), c.size("size"), c.size("step"));
+}
+
+Tensor as_strided(C c) {
+  return c.self().as_strided(
+      c.sizes("size"), c.sizes("stride"),
+      c.has("storage_offset") ? std::optional(c.size("storage_offset")) : std::nullopt);
 }
 
 Tensor swap_axes(const Tensor& x, int64_t a, int64_t b) {
@@ -164,7 +195,7 @@ Tensor to(C c) {
              : c.self();
 }
 
-Tensor same(C c) { return c.self(); }
+Tensor alias(C c) { return c.self().permute(build::identity_permutation(c.self().rank())); }
 
 }  // namespace
 
@@ -172,19 +203,22 @@ Table view_operators() {
   return {
       {"_to_copy", copy},
       {"_unsafe_view", [](C c) { return c.self().view(inferred(c, "size")); }},
-      {"alias", same},
+      {"alias", alias},
+      {"as_strided", as_strided},
       {"broadcast_tensors", broadcast_tensors},
       {"chunk", chunk},
       {"clone", copy},
       {"contiguous", [](C c) { return c.self().contiguous(c.memory_order("contiguous_format")); }},
-      {"detach", same},
-      {"detach_", same},
+      {"detach", alias},
+      {"detach_", [](C c) { return c.self(); }},
+      {"diagonal", diagonal},
       {"expand", expand},
       {"expand_as", [](C c) { return c.self().expand(c["other"].as<Tensor>().shape()); }},
       {"flatten", flatten},
       {"lift_fresh", copy},
       {"lift_fresh_copy", copy},
       {"mT", [](C c) { return swap_axes(c.self(), -1, -2); }},
+      {"movedim", move_axes},
       {"narrow", narrow},
       {"numpy_T", reverse_axes},
       {"permute", permute},
@@ -195,14 +229,18 @@ Table view_operators() {
       {"split", split},
       {"split_with_sizes", [](C c) { return split_by(c, c.sizes("split_sizes")); }},
       {"squeeze", squeeze},
+      {"sym_storage_offset", [](C c) { return c.self().storage_offset(); }},
       {"t", reverse_axes},
       {"to", to},
       {"transpose", [](C c) { return swap_axes(c.self(), c.integer("dim0"), c.integer("dim1")); }},
       {"type_as", to},
       {"unbind", unbind},
       {"unflatten", unflatten},
+      {"unfold", unfold},
+      {"unsafe_chunk", chunk},
+      {"unsafe_split", split},
       {"unsqueeze", [](C c) { return c.self().unsqueeze(c.integer("dim")); }},
-      {"view", [](C c) { return c.self().view(inferred(c, "size")); }},
+      {"view", view},
       {"view_as", [](C c) { return c.self().view(c["other"].as<Tensor>().shape()); }},
   };
 }
