@@ -54,6 +54,15 @@ def _linspace(
     return recording.call("linspace", start=start, end=end, steps=steps, **options)
 
 
+def _affine_grid(
+    recording: Recording, _: Any, theta: torch.Tensor, size: Any, align_corners: Any = None
+) -> Any:
+    """It checks the sizes with `min`, which would branch on their order."""
+    return recording.call(
+        "affine_grid_generator", theta=theta, size=size, align_corners=align_corners
+    )
+
+
 def _new_tensor(recording: Recording, function: Any, *args: Any, **options: Any) -> Any:
     """torch.tensor and its kin, whose data may hold sizes."""
     is_method = function is torch.Tensor.new_tensor
@@ -109,6 +118,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     torch.Tensor.contiguous: _contiguous,
     vars(torch._C.TensorBase)["data"].__set__: _set_data,
     torch.linspace: _linspace,
+    torch.nn.functional.affine_grid: _affine_grid,
     **dict.fromkeys([torch.tensor, torch.as_tensor, torch.Tensor.new_tensor], _new_tensor),
     **dict.fromkeys(
         [*_CONVERSIONS, torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.data_ptr],
