@@ -50,6 +50,8 @@ add_custom_command(
 supple_sources(runtime_sources src/base src/runtime)
 add_library(supple_runtime STATIC ${runtime_sources} generated/module_generated.h)
 target_link_libraries(supple_runtime PUBLIC supple_options)
+# Its routines must give the same bits at every vector width, and never see a trap.
+target_compile_options(supple_runtime PRIVATE -fopenmp-simd -ffp-contract=off -fno-trapping-math)
 
 supple_sources(compiler_sources src/size src/graph src/ops src/frontend src/passes src/schedule
                src/kernel src/codegen src/cpu src/cuda src/driver src/recorder)

@@ -14,6 +14,10 @@ codegen::Program generate(const std::vector<Step>& steps, const Target& target) 
   for (size_t i = 0; i < steps.size(); ++i) {
     if (!steps[i].kernel) continue;
     const Kernel& kernel = *steps[i].kernel;
+    if (const auto* call = std::get_if<LibraryCall>(&kernel.form)) {
+      program.launches[i].push_back(routine_launch(kernel, *call));
+      continue;
+    }
     const auto define = [&](Size when, const std::function<void(Frame&)>& body) {
       if (when == 0) return;
       functions.push_back(unit.define({Address, Integer, Integer, Address}, [&](Builder& builder) {
@@ -28,7 +32,11 @@ codegen::Program generate(const std::vector<Step>& steps, const Target& target) 
         product != nullptr && product->winograd_panels ? winograd_repays(kernel) : 0;
     define(by_winograd, [&](Frame& frame) { emit_winograd(frame, *product); });
     define(negate(by_winograd), [&](Frame& frame) {
-      std::visit([&](const auto& form) { emit(frame, form); }, kernel.form);
+      std::visit(
+          [&](const auto& form) {
+            if constexpr (requires { emit(frame, form); }) emit(frame, form);
+          },
+          kernel.form);
     });
   }
   const kernel::Code code = unit.compile(functions);

@@ -12,9 +12,9 @@ void emit(Frame& frame, const Attention& form);
 void emit(Frame& frame, const Scan& form);
 void emit(Frame& frame, const Compact& form);
 void emit(Frame& frame, const Scatter& form);
-inline void emit(Frame& /*frame*/, const LibraryCall& /*form*/) {
-  throw InternalError("a contraction was not packed");
-}
+
+/// The arguments are in the order that `module.fbs` gives for each routine.
+codegen::Launch routine_launch(const Kernel& kernel, const LibraryCall& form);
 
 /// Emits a Map whose operands lie across its result, and otherwise nothing.
 bool try_transposing(Frame& frame, Size work);

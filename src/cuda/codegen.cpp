@@ -11,7 +11,7 @@ using codegen::Launch;
 /// The arguments are in the order that `module.fbs` gives for each routine.
 Launch library_launch(const Kernel& kernel, const LibraryCall& form) {
   const Value result = kernel.anchor, x = result.operand(0), w = result.operand(1);
-  Launch launch{.arguments = {form.left, form.right, codegen::Destination()},
+  Launch launch{.arguments = {form.operands[0], form.operands[1], codegen::Destination()},
                 .tasks = ne(result.count(), 0)};
   const auto add = [&](const Sizes& sizes) {
     launch.arguments.insert(launch.arguments.end(), sizes.begin(), sizes.end());
@@ -44,7 +44,8 @@ codegen::Program generate(const std::vector<Step>& steps, const Target& target) 
   for (size_t i = 0; i < steps.size(); ++i) {
     if (!steps[i].kernel) continue;
     const Kernel& kernel = *steps[i].kernel;
-    if (const auto* call = std::get_if<LibraryCall>(&kernel.form)) {
+    if (const auto* call = std::get_if<LibraryCall>(&kernel.form);
+        call != nullptr && has(kernel.anchor->op, kContraction)) {
       program.launches[i].push_back(library_launch(kernel, *call));
       continue;
     }

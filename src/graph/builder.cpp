@@ -141,6 +141,14 @@ Value scatter(Value x, Value positions, Value updates, Op combiner) {
                         .attributes = {{}, to_sizes(combiner)}});
 }
 
+Value sort(Value keys, Size count) {
+  return keys.graph().add({.op = Op::Sort, .operands = {keys}, .shape = {keys.size(0), count}});
+}
+
+Value suppress(Value boxes, Value threshold) {
+  return boxes.graph().add({.op = Op::Suppress, .operands = {boxes, threshold}});
+}
+
 Value matmul(Value a, Value b) { return a.graph().add({.op = Op::MatMul, .operands = {a, b}}); }
 
 Value conv(Value x, Value weights, const Sliding& sliding) {

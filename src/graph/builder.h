@@ -38,6 +38,8 @@ Value window(Value x, Op combiner, Sizes window, Sizes strides, Sizes dilations)
 Value scan(Value x, Op combiner);
 Value compact(Value mask, Value starts, Size count, Size below);
 Value scatter(Value x, Value positions, Value updates, Op combiner);
+Value sort(Value keys, Size count);
+Value suppress(Value boxes, Value threshold);
 
 Value matmul(Value a, Value b);
 Value conv(Value x, Value weights, const Sliding& sliding);

@@ -280,6 +280,27 @@ void scatter(Node& node, Conditions& c) {
   node.shape = x.shape();
 }
 
+void sort(Node& node, Conditions& c) {
+  const Value keys = node.operands[0];
+  expect(keys.rank() == 2 && node.shape.size() == 2 &&
+             (keys.dtype() == DType::U32 || keys.dtype() == DType::U64),
+         node, "a matrix of u32 or u64, to give a matrix");
+  require_valid_shape(node, c);
+  c.require(both(eq(node.shape[0], keys.size(0)), le(node.shape[1], keys.size(1))), "cannot take ",
+            node.shape, " of ", keys.shape());
+  node.dtype = DType::I64;
+}
+
+void suppress(Node& node, Conditions& /*c*/) {
+  const Value boxes = node.operands[0], threshold = node.operands[1];
+  expect(boxes.rank() == 2 && boxes.size(0) == 5 &&
+             (boxes.dtype() == DType::F32 || boxes.dtype() == DType::F64) &&
+             threshold.rank() == 0 && threshold.dtype() == DType::F64,
+         node, "five rows of f32 or f64, and an f64 scalar");
+  node.dtype = DType::Bool;
+  node.shape = {boxes.size(1)};
+}
+
 void expect_float32(Node& node) {
   for (const Value operand : node.operands) expect(operand.dtype() == DType::F32, node, "float32");
   node.dtype = DType::F32;
@@ -445,6 +466,8 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
   {Op::Scan,      "scan",       1, kSequence, scan, {"", "with"}},
   {Op::Compact,   "compact",    2, kSequence, compact, {"below"}},
   {Op::Scatter,   "scatter",    3, kSequence, scatter, {"", "with"}},
+  {Op::Sort,      "sort",       1, kSequence, sort},
+  {Op::Suppress,  "suppress",   2, kSequence, suppress},
 
   {Op::MatMul,    "matmul",     2, kContraction, matmul},
   {Op::Conv,      "conv",       2, kContraction, conv, {"before", "after", "strides", "dilations"}},

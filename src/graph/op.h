@@ -62,10 +62,12 @@ enum class Op : uint8_t {
   Reduce,  // drops the axes
   Window,  // reduces every window that lies wholly inside
   // Sequences, in which one element depends on those before it.
-  Scan,     // inclusive, along the middle axis of three
-  Compact,  // (mask [rows, n], each row's start) -> the flat positions that are true, all `below`
-  Scatter,  // (x [rows, n], positions [m], updates [m, n]); `select` replaces; a stray row is
-            // skipped
+  Scan,      // inclusive, along the middle axis of three
+  Compact,   // (mask [rows, n], each row's start) -> the flat positions that are true, all `below`
+  Scatter,   // (x [rows, n], positions [m], updates [m, n]); `select` replaces; a stray row is
+             // skipped
+  Sort,      // unsigned keys [rows, n] -> the positions of each row's k least, in stable order
+  Suppress,  // (boxes [(x1, y1, x2, y2, group), n], f64 threshold) -> which boxes NMS keeps
   // Contractions, all float32.
   MatMul,     // [batch..., m, k] x [batch..., k, n], or [any..., k] x [k, n]
   Conv,       // [n, space..., c] with weights [window..., c / groups, o]

@@ -26,9 +26,13 @@ void validate(const format::VariantT& plan, const std::vector<Bytes>& blobs) {
   }
   for (const auto& check : plan.checks) std::ranges::for_each(check->values, in_registers);
   for (const auto& launch : plan.launches) {
-    below(static_cast<int64_t>(launch->entry), blobs[plan.code].size(), "entry point");
-    below(static_cast<int64_t>(launch->routine),
-          plan.target == "cuda" ? static_cast<size_t>(format::Routine::MAX) + 1 : 1, "routine");
+    below(static_cast<int64_t>(launch->routine), static_cast<size_t>(format::Routine::MAX) + 1,
+          "routine");
+    if (launch->routine == format::Routine::Kernel) {
+      below(static_cast<int64_t>(launch->entry), blobs[plan.code].size(), "entry point");
+    } else if ((launch->routine < format::Routine::Sort) != (plan.target == "cuda")) {
+      throw Error("the plan names a routine of another device");
+    }
     std::ranges::for_each(launch->arguments, in_registers);
     std::ranges::for_each(
         std::array{launch->tasks, launch->work, launch->scratch_bytes, launch->block_size},

@@ -175,8 +175,10 @@ Scatter scatter(Kernel& kernel) {
 
 LibraryCall library_call(Kernel& kernel) {
   loop_over_axes(kernel);
-  return {stored_whole(kernel, kernel.anchor.operand(0)),
-          stored_whole(kernel, kernel.anchor.operand(1))};
+  LibraryCall call;
+  for (const Value operand : kernel.anchor->operands)
+    call.operands.push_back(stored_whole(kernel, operand));
+  return call;
 }
 
 }  // namespace

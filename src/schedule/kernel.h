@@ -58,9 +58,9 @@ struct Attention {
   NanRows nan_rows;
 };
 
-/// A contraction that was not packed, and so goes to a library. Its operands are stored whole.
+/// Work for the runtime or a vendor's library. Its operands are stored whole.
 struct LibraryCall {
-  Value left, right;
+  Values operands;
 };
 
 /// In these three, every operand is fused. The loops are the axes of the first one.

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/instruction_set.h"
 #include "runtime/block_pool.h"
+#include "runtime/cpu/routines.h"
 #include "runtime/threads.h"
 #include "runtime/variant.h"
 
@@ -65,6 +66,7 @@ class CpuExecutor : public Executor {
   void launch(const format::LaunchT& launch, std::span<const int64_t> r) override {
     arguments_.clear();
     for (const int32_t argument : launch.arguments) arguments_.push_back(r[argument]);
+    if (launch.routine != format::Routine::Kernel) return call(launch.routine);
     const int64_t tasks = r[launch.tasks], work = r[launch.work];
     const int threads = threads_for(tasks, work, options_->threads);
     constexpr size_t kPage = 4096;
@@ -89,6 +91,17 @@ class CpuExecutor : public Executor {
   void end() noexcept override { copies_.clear(); }
 
  private:
+  void call(format::Routine routine) {
+    const cpu::RoutineCall call{arguments_, options_->threads, [this](size_t size) {
+                                  return grow(scratch_, size, Bytes::allocate);
+                                }};
+    switch (routine) {
+      case format::Routine::Sort: return cpu::sort(call);
+      case format::Routine::Suppress: return cpu::suppress(call);
+      default: throw InternalError("the CPU has no such routine");
+    }
+  }
+
   const Variant* variant_ = nullptr;
   const RunOptions* options_ = nullptr;
   std::byte* code_ = nullptr;
