@@ -39,16 +39,17 @@ class Convention:
         is_plain = self.result in (TENSOR, _tuple_of_tensors(count))
         return is_plain and list(self.arguments.items()) == by_position
 
-    def match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
+    def match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _tree.Inputs | None:
         """The inputs, or None if the arguments have another structure."""
         given = self._bind(args, kwargs)
         if given.keys() != self.arguments.keys():
             return None
-        leaves: dict[str, Any] = {}
-        same = all(
-            describe(name, given[name], leaves) == spec for name, spec in self.arguments.items()
-        )
-        return list(leaves.values()) if same else None
+        inputs = _tree.Inputs()
+        if not all(_tree.matches(spec, given[n], inputs) for n, spec in self.arguments.items()):
+            return None
+        if len(set(map(id, inputs.caches))) < len(inputs.caches):
+            raise InputError("a cache, or a layer of one, occurs twice among the arguments")
+        return inputs
 
     def describe_mismatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         given = self._bind(args, kwargs)
@@ -57,7 +58,9 @@ class Convention:
                 f"the module takes {len(self.arguments)} arguments ({', '.join(self.arguments)}), "
                 f"but was given {len(given)} ({', '.join(given)})"
             )
-        name = next(n for n, spec in self.arguments.items() if describe(n, given[n], {}) != spec)
+        name = next(
+            n for n, spec in self.arguments.items() if not _tree.matches(spec, given[n], _tree.Inputs())
+        )
         wanted, actual = self.arguments[name], describe(name, given[name], {})
         return f"argument '{name}' must be {_in_words(wanted)}, but is {_in_words(actual)}"
 
@@ -87,13 +90,11 @@ def describe(name: str, value: Any, leaves: dict[str, Any]) -> Spec:
     """Adds the tensors and numbers in an argument to `leaves`, by their paths."""
 
     def leaf(path: str, item: Any) -> Spec | None:
-        is_number = isinstance(item, (int, float)) and not isinstance(item, bool)
-        if not is_number and not _core.is_tensor(item):
-            return None
-        while path in leaves:
-            path += "_"
-        leaves[path] = item
-        return (["float"] if isinstance(item, float) else ["int"]) if is_number else TENSOR
+        if spec := _tree.input_spec(item):
+            while path in leaves:
+                path += "_"
+            leaves[path] = item
+        return spec
 
     try:
         return _tree.flatten(value, name, leaf)

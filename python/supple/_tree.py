@@ -1,63 +1,110 @@
 """Nested arguments and results as a list of leaves, and a description that is plain JSON."""
 
 import dataclasses
+import functools
 import importlib
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from supple import _caches, _core
+
 Spec = list[Any]
-"""[kind] for a leaf, ["constant", value], or [kind, class name, [[key, spec], ...]]."""
+"""One of:
+
+[kind] for a leaf;
+["constant", type name, value];
+[kind, class name, [[key, spec], ...]] for a container or a cache;
+["argument", n] in a result, for the nth cache among the arguments;
+["updates", result, [[n, attribute, spec or None to delete it], ...]] for a result that comes with
+changes to those caches.
+"""
+Leaf = Callable[[str, Any], Spec | None]
 
 TENSOR: Spec = ["tensor"]
 MAX_DEPTH = 64
 
 
-def flatten(value: Any, path: str, leaf: Callable[[str, Any], Spec | None], depth: int = 0) -> Spec:
+class Inputs(list[Any]):
+    """The leaves of one call's arguments."""
+
+    def __init__(self) -> None:
+        self.caches: list[Any] = []
+        """In the order in which `flatten` meets them."""
+
+
+def input_spec(value: Any) -> Spec | None:
+    """The spec of a value that is one input of a module."""
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
+        return ["float"] if isinstance(value, float) else ["int"]
+    return TENSOR if _core.is_tensor(value) else None
+
+
+def flatten(value: Any, path: str, leaf: Leaf, depth: int = 0) -> Spec:
     """`leaf` sees each value with its path, and returns a spec if it takes it as a leaf.
 
     Raises TypeError for a value that cannot be described.
     """
-    if spec := leaf(path, value):
+    if spec := leaf(path, value) or _constant(value):
         return spec
-    if value is None or isinstance(value, (bool, int, float, str)):
-        # Text compares equal to itself where NaN would not, and tells 1 from True.
-        return [
-            "constant",
-            type(value).__name__,
-            repr(value) if isinstance(value, float) else value,
-        ]
     if depth == MAX_DEPTH:
         raise TypeError(f"{path} is nested more than {MAX_DEPTH} deep")
-
-    items: list[tuple[Any, Any]]
-    if isinstance(value, Mapping) and all(isinstance(key, (str, int)) for key in value):
-        kind, items = "fields" if dataclasses.is_dataclass(value) else "dict", list(value.items())
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        kind = "fields"
-        items = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
-    elif isinstance(value, (tuple, list)):
-        kind, items = "list" if isinstance(value, list) else "tuple", list(enumerate(value))
-    else:
+    kind, items = _contents(value)
+    if not kind:
         raise TypeError(f"{path} is a {type(value).__name__}, which is not supported")
-    name = f"{type(value).__module__}:{type(value).__qualname__}"
-    _classes[name] = type(value)
-    return [
-        kind,
-        name,
-        [[key, flatten(item, f"{path}.{key}", leaf, depth + 1)] for key, item in items],
-    ]
+    children = []
+    for key, item in items.items():
+        is_fixed = kind == "cache" and key in _caches.FIXED
+        child = _constant(item) if is_fixed else None
+        children.append([key, child or flatten(item, f"{path}.{key}", leaf, depth + 1)])
+    return [kind, _remember(type(value)), children]
 
 
-def unflatten(spec: Spec, leaves: Iterator[Any]) -> Any:
-    """The inverse. Where a class cannot be had, a plain tuple or dict stands for it."""
+def matches(spec: Spec, value: Any, inputs: Inputs) -> bool:
+    """Whether an argument has this spec. Adds its leaves to `inputs`.
+
+    It runs for each token that a model generates, so it builds no paths and stops early.
+    """
     kind = spec[0]
+    if len(spec) == 1:
+        inputs.append(value)
+        return input_spec(value) == spec
     if kind == "constant":
-        return float(spec[2]) if spec[1] == "float" else spec[2]
+        return _constant(value) == spec
+    if _name_of(type(value)) != spec[1]:
+        return False
+    found, items = _contents(value)
+    if found != kind or len(items) != len(spec[2]):
+        return False
+    if kind == "cache":
+        inputs.caches.append(value)
+    elif kind == "dict" and list(items) != [key for key, _ in spec[2]]:
+        return False
+    for key, child in spec[2]:  # noqa: SIM110
+        if key not in items or not matches(child, items[key], inputs):
+            return False
+    return True
+
+
+def unflatten(spec: Spec, leaves: Iterator[Any], caches: Sequence[Any] = ()) -> Any:
+    """The inverse of `flatten`. Where a class cannot be had, a tuple or a dict stands for it."""
+    kind = spec[0]
     if len(spec) == 1:
         return next(leaves).item() if kind == "item" else next(leaves)
-    items = {key: unflatten(child, leaves) for key, child in spec[2]}
+    if kind == "constant":
+        return _value_of(spec[1], spec[2])
+    if kind == "argument":
+        return caches[spec[1]]
+    if kind == "updates":
+        result = unflatten(spec[1], leaves, caches)
+        for number, name, child in spec[2]:
+            if child is None:
+                del vars(caches[number])[name]
+            else:
+                vars(caches[number])[name] = unflatten(child, leaves, caches)
+        return result
+    items = {key: unflatten(child, leaves, caches) for key, child in spec[2]}
     cls = _find_class(spec[1])
     if kind == "list":
         return list(items.values())
@@ -74,8 +121,51 @@ def unflatten(spec: Spec, leaves: Iterator[Any]) -> Any:
     return instance
 
 
+def _contents(value: Any) -> tuple[str, Mapping[Any, Any]]:
+    """The kind of a container, or "" for anything else, and its items."""
+    if isinstance(value, (tuple, list)) and not dataclasses.is_dataclass(value):
+        return "list" if isinstance(value, list) else "tuple", dict(enumerate(value))
+    if isinstance(value, Mapping) and all(isinstance(key, (str, int)) for key in value):
+        return "fields" if dataclasses.is_dataclass(value) else "dict", dict(value.items())
+    if _caches.is_cache(type(value)):
+        return "cache", _caches.attributes(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return "fields", {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+    return "", {}
+
+
+def _constant(value: Any) -> Spec | None:
+    name = type(value).__name__
+    if value is None or isinstance(value, (bool, int, float, str)):
+        # Text compares equal to itself where NaN would not, and tells 1 from True.
+        return ["constant", name, repr(value) if isinstance(value, float) else value]
+    if isinstance(value, type):
+        return ["constant", "class", _remember(value)]
+    if name in ("device", "dtype") and type(value).__module__ == "torch":
+        return ["constant", f"torch.{name}", str(value).removeprefix("torch.")]
+    return None
+
+
+def _value_of(type_name: str, value: Any) -> Any:
+    if type_name == "class":
+        return _find_class(value)
+    if type_name.startswith("torch.") and (torch := sys.modules.get("torch")):
+        return torch.device(value) if type_name == "torch.device" else getattr(torch, value)
+    return float(value) if type_name == "float" else value
+
+
 # Remembering classes serves those that no import finds, such as one defined in a function.
 _classes: dict[str, type[Any] | None] = {}
+
+
+@functools.lru_cache(maxsize=1024)
+def _name_of(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"
+
+
+def _remember(cls: type) -> str:
+    _classes[_name_of(cls)] = cls
+    return _name_of(cls)
 
 
 def _find_class(name: str) -> type[Any] | None:
