@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from supple import _core, _tree
+from supple._call import Call
 from supple._convention import Convention
 from supple.errors import CompileError, Error, InputError
 
@@ -19,9 +20,10 @@ class Source(Protocol):
     takes_new_structures: bool
     """Whether arguments of another structure, such as a None for a tensor, may get a variant."""
 
-    def add_variant(
-        self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None: ...
+    def add_variant(self, native: _core.Module, call: Call) -> None: ...
+
+    def state(self, name: str) -> Any:
+        """The tensor that the model keeps under this name, and that calls write to."""
 
 
 class Module:
@@ -36,6 +38,7 @@ class Module:
         self._call_directly = native.call_directly
         self._source = source
         self._conventions: list[Convention] = []
+        self._state_names: list[list[str]] = []
         self._lock = threading.Lock()
         self._adopt_variants()
 
@@ -59,7 +62,8 @@ class Module:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes every variant, and the weights, to one file. A failure leaves an old one whole."""
         self._require_compiled()
-        self._native.save(Path(path))
+        state = {name: self._state(name) for names in self._state_names for name in names}
+        self._native.save(Path(path), {name: tensor.cpu() for name, tensor in state.items()})
 
     def __repr__(self) -> str:
         return (
@@ -70,21 +74,32 @@ class Module:
         if not self._conventions:
             raise Error("the module is not compiled yet: call it once, or give example inputs")
 
-    def _compile_variant(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _state(self, name: str) -> Any:
         assert self._source is not None
-        self._source.add_variant(self._native, args, kwargs)
+        return self._source.state(name)
+
+    def _compile_variant(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._add_variant(Call(args, kwargs))
+
+    def _add_variant(self, call: Call) -> None:
+        assert self._source is not None
+        self._source.add_variant(self._native, call)
         self._adopt_variants()
 
     def _adopt_variants(self) -> None:
-        for variant in range(len(self._conventions), self._native.variant_count()):
-            convention = Convention.of_variant(self._native, variant)
+        native = self._native
+        for variant in range(len(self._conventions), native.variant_count()):
+            # A loaded module keeps its state itself.
+            names, count = native.input_names(variant), native.state_count(variant)
+            self._state_names.append(names[len(names) - count :] if self._source else [])
+            convention = Convention.of_variant(native, variant)
             self._conventions.append(convention)
-            if convention.is_flat():
-                self._native.allow_direct_calls(variant, convention.result != _tree.TENSOR)
+            if convention.is_flat() and not self._state_names[-1] and not native.is_random(variant):
+                native.allow_direct_calls(variant, convention.result != _tree.TENSOR)
 
     def _call_by_convention(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         refusals: list[_core.Refusal] = []
-        variant, has_compiled = 0, False
+        call, variant, has_compiled = Call(args, kwargs), 0, False
         while True:
             if variant == len(self._conventions):
                 if has_compiled:
@@ -93,23 +108,23 @@ class Module:
                     # Another thread may have compiled the variant that this call needs.
                     has_compiled = variant == len(self._conventions)
                     if has_compiled:
-                        self._compile_for_call(args, kwargs, refusals)
+                        self._compile_for_call(call, refusals)
             convention = self._conventions[variant]
             if (inputs := convention.match(args, kwargs)) is not None:
                 torch = sys.modules.get("torch") if convention.is_pytorch else None
                 tensor_type = getattr(torch, "Tensor", object)
-                outputs = self._native.call(variant, inputs, tensor_type)
+                inputs += map(self._state, self._state_names[variant])
+                seed = call.seed() if self._native.is_random(variant) else 0
+                outputs = self._native.call(variant, inputs, tensor_type, seed)
                 if isinstance(outputs, list):
                     return _tree.unflatten(convention.result, iter(outputs))
                 refusals.append(outputs)
             variant += 1
 
-    def _compile_for_call(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], refusals: list[_core.Refusal]
-    ) -> None:
+    def _compile_for_call(self, call: Call, refusals: list[_core.Refusal]) -> None:
         """Adds a variant that takes a call which the others refused, or raises the reason."""
         if not self._conventions:
-            return self._compile_variant(args, kwargs)
+            return self._add_variant(call)
         if refusals:
             assumptions = [refusal for refusal in refusals if refusal.is_assumption]
             is_final = any(not (r.is_assumption or r.is_signature) for r in refusals)
@@ -117,7 +132,7 @@ class Module:
                 raise InputError(_core.describe_refusals(refusals))
             problem = assumptions[0].message
         else:
-            mismatch = self._conventions[0].describe_mismatch(args, kwargs)
+            mismatch = self._conventions[0].describe_mismatch(call.args, call.kwargs)
             problem = f"{mismatch}; the signature is {self.signature}"
             if self._source is None or not self._source.takes_new_structures:
                 raise InputError(problem)
@@ -127,6 +142,6 @@ class Module:
                 "limit; explain() shows what each one assumes."
             )
         try:
-            self._compile_variant(args, kwargs)
+            self._add_variant(call)
         except CompileError as error:
             raise InputError(f"{problem}. Compiling for these arguments failed: {error}") from error

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from supple import _core
+from supple._call import Call
 from supple.errors import CompileError
 
 
@@ -18,9 +19,10 @@ class OnnxSource:
         self._content = b"" if isinstance(model, Path) else model
         self._stamp = self._file_stamp()
 
-    def add_variant(
-        self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
+    def state(self, name: str) -> Any:
+        raise KeyError(name)
+
+    def add_variant(self, native: _core.Module, call: Call) -> None:
         if self._file_stamp() != self._stamp:
             raise CompileError(f"{self._path} has changed since it was compiled")
         native.add_onnx(self._path, self._content, native.variant_count() == 0)

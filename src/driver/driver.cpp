@@ -22,6 +22,7 @@ Compiled generate(const Graph& graph, const CompileOptions& options, bool may_bo
   compiled.plan.target = target.name;
   compiled.plan.signature = signature_of(graph);
   compiled.plan.needs_contiguous_inputs = graph.needs_contiguous_inputs;
+  compiled.plan.state_inputs = graph.state_inputs;
   return compiled;
 }
 
@@ -98,8 +99,7 @@ std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::str
     }
     if (options.after_pass) options.after_pass(name, *current);
   }
-  return current ? std::move(current)
-                 : rewrite(graph, [](Graph&, Value, const Values&) { return Value(); });
+  return current ? std::move(current) : clone(graph);
 }
 
 Compiled compile(const Graph& graph, const CompileOptions& options) {
@@ -112,6 +112,18 @@ Compiled compile(const Graph& graph, const CompileOptions& options) {
   } catch (const std::bad_alloc&) {
     throw CompileError("there is not enough memory to compile this model");
   }
+}
+
+std::vector<runtime::Tensor> run_once(const Graph& graph,
+                                      std::span<const runtime::TensorView> inputs,
+                                      const runtime::RunOptions& options) {
+  const CompileOptions here{.threads = options.threads};
+  const auto prepared =
+      run_passes(graph, {"recognize-attention", "simplify", "sink-views", "pack-weights"}, here);
+  Compiled compiled = generate(*prepared, here, /*may_borrow=*/true);
+  runtime::Module module;
+  module.add_variant(std::move(compiled.plan), compiled.blobs);
+  return module.run(inputs, options);
 }
 
 int64_t compilation_count() { return compilations; }

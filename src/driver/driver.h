@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "driver/plan.h"
+#include "runtime/executor.h"
 #include "runtime/module.h"
 
 namespace supple {
@@ -30,6 +31,11 @@ std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::str
 
 /// The whole pipeline, from a front end's graph to a variant for `Module::add_variant`.
 Compiled compile(const Graph& graph, const CompileOptions& options);
+
+/// Compiles a graph for this machine's processor, with no work on its constants, and runs it.
+std::vector<runtime::Tensor> run_once(const Graph& graph,
+                                      std::span<const runtime::TensorView> inputs,
+                                      const runtime::RunOptions& options);
 
 /// How many times `compile` has succeeded in this process.
 int64_t compilation_count();

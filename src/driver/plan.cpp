@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include <ranges>
 #include "schedule/memory_plan.h"
 #include "size/polynomial.h"
 
@@ -185,6 +186,7 @@ class PlanWriter {
     if (stored.is(Op::Input))
       return entry->second = emit(Opcode::InputData, std::ranges::find(graph_.inputs(), stored) -
                                                          graph_.inputs().begin());
+    if (stored.is(Op::Seed)) return entry->second = emit(Opcode::SeedData, 0);
     if (stored.is(Op::Constant))
       return entry->second = emit(Opcode::WeightData, blob(*stored->data));
     const MemoryPlan::Place& place = memory_.places.at(stored->id);
@@ -211,8 +213,7 @@ class PlanWriter {
     entry->updates_input = output.updates_input;
     for (const Size extent : output.value.shape()) entry->shape.push_back(size(extent));
     const int32_t destination = emit(Opcode::Allocate, position);
-    if (!result.is(Op::Input) && !result.is(Op::Constant))
-      addresses_.try_emplace(result->id, destination);
+    if (!is_given(result->op)) addresses_.try_emplace(result->id, destination);
     return destination;
   }
 
@@ -264,15 +265,28 @@ Compiled write_plan(const Graph& graph, const std::vector<Step>& steps,
 
 std::string signature_of(const Graph& graph) {
   std::vector<std::string> inputs, outputs;
-  for (const Value input : graph.inputs())
+  for (const Value input :
+       graph.inputs() | std::views::take(std::ssize(graph.inputs()) - graph.state_inputs))
     inputs.push_back(input->name + ": " + type_text(input.dtype(), input.shape()));
   for (const Output& output : graph.outputs) {
     if (output.updates_input < 0)
       outputs.push_back(type_text(output.value.dtype(), output.value.shape()));
   }
+  std::vector<std::string> pins;
+  for (const Check& check : graph.checks()) {
+    const Size condition = check.condition;
+    if (check.kind == Check::Kind::Assumption && condition.is(SizeOp::IsZero) &&
+        condition.variables().size() == 1 &&
+        graph.simplify(condition.variables()[0]).is_constant()) {
+      const Size symbol = condition.variables()[0];
+      pins.push_back(fmt::format("{} is pinned to {} by {}", symbol.name(),
+                                 to_string(graph.simplify(symbol)), check.location));
+    }
+  }
   return fmt::format(
-      "({}) -> {}", fmt::join(inputs, ", "),
-      outputs.size() == 1 ? outputs[0] : fmt::format("({})", fmt::join(outputs, ", ")));
+      "({}) -> {}{}{}", fmt::join(inputs, ", "),
+      outputs.size() == 1 ? outputs[0] : fmt::format("({})", fmt::join(outputs, ", ")),
+      pins.empty() ? "" : "  # ", fmt::join(pins, "; "));
 }
 
 }  // namespace supple

@@ -42,6 +42,8 @@ Size read_size(Value scalar, std::string_view name, std::optional<int64_t> examp
   return symbol;
 }
 
+Value seed(Graph& graph) { return graph.add({.op = Op::Seed}); }
+
 Value elementwise(Op op, Values operands) {
   Graph& graph = operands[0].graph();
   return graph.add({.op = op, .operands = std::move(operands)});

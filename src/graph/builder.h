@@ -13,6 +13,7 @@ Size axis_variable(int axis);
 Value iota(Graph& graph, Shape shape, Size expression, DType dtype = DType::I64);
 /// The value of an i64 scalar, or the bits of an f64 one, as a symbol. One scalar has one symbol.
 Size read_size(Value scalar, std::string_view name, std::optional<int64_t> example = std::nullopt);
+Value seed(Graph& graph);
 
 Value elementwise(Op op, Values operands);
 Value convert(Value x, DType dtype);

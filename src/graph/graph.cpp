@@ -102,8 +102,17 @@ std::unique_ptr<Graph> Graph::successor() const {
   next->checks_ = checks_;
   next->facts_ = facts_;
   next->needs_contiguous_inputs = needs_contiguous_inputs;
+  next->state_inputs = state_inputs;
   next->trusting_ = true;
   return next;
+}
+
+std::optional<int64_t> Graph::observed_value(Size size) const {
+  const std::optional<int64_t> known = example_value(size);
+  if (known || !observer) return known;
+  SymbolValues values = observer(size);
+  values.insert(example_.begin(), example_.end());
+  return evaluate(size, values);
 }
 
 Sizes Graph::simplify(Sizes sizes) const {
@@ -229,7 +238,7 @@ NodeMap<bool> constant_nodes(const Graph& graph) {
   NodeMap<bool> constant(graph);
   for (const Value value : graph.live_nodes()) {
     constant[value] =
-        !has(value->op, kBindsSymbols) && !has_symbols(value.shape()) &&
+        !has(value->op, kBindsSymbols) && !value.is(Op::Seed) && !has_symbols(value.shape()) &&
         std::ranges::none_of(value->attributes, has_symbols) &&
         std::ranges::all_of(value->operands, [&](Value operand) { return constant[operand]; });
   }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include <functional>
 #include "base/bytes.h"
 #include "base/dtype.h"
 #include "graph/message.h"
@@ -152,6 +153,11 @@ class Graph : public Conditions {
   bool proves(Size condition) const { return condition == 1 || facts_.proves(condition); }
   /// The value that the example inputs give it, if there are any.
   std::optional<int64_t> example_value(Size size) const { return evaluate(size, example_); }
+  /// The same, but for a size that comes from data it asks the `observer`, which may be slow.
+  std::optional<int64_t> observed_value(Size size) const;
+
+  /// A number that no other random operation has.
+  int64_t next_random_stream() { return random_streams_++; }
 
   /// New nodes and checks are attributed to the current location.
   void set_location(std::string location);
@@ -170,6 +176,10 @@ class Graph : public Conditions {
   std::vector<Output> outputs;
   /// Set when what the model computes depends on how its inputs lie in memory.
   bool needs_contiguous_inputs = false;
+  /// How many of the inputs, at the end, the model itself keeps from call to call.
+  int state_inputs = 0;
+  /// Gives the example's values of the symbols that have been read from data.
+  std::function<const SymbolValues&(Size wanted)> observer;
 
  protected:
   void add_requirement(Size condition, Message message) override;
@@ -189,6 +199,7 @@ class Graph : public Conditions {
   SymbolValues example_;
   std::shared_ptr<const std::string> location_;
   bool trusting_ = false;
+  int64_t random_streams_ = 0;
 };
 
 /// Holds something for each node of one graph.

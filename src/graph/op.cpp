@@ -83,6 +83,11 @@ void read_size(Node& node, Conditions& /*c*/) {
   node.shape = {};
 }
 
+void seed(Node& node, Conditions& /*c*/) {
+  node.dtype = DType::U64;
+  node.shape = {};
+}
+
 enum Accepts : uint8_t { kBools = 1, kIntegers = 2, kFloats = 4, kNumbers = 6, kAll = 7 };
 
 template <int kAccepts, size_t kFirst = 0>
@@ -415,6 +420,7 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
   {Op::Constant,  "constant",   0, 0,             constant},
   {Op::Iota,      "iota",       0, 0,             iota, {"value"}},
   {Op::ReadSize,  "read_size",  1, kBindsSymbols, read_size, {"symbol"}},
+  {Op::Seed,      "seed",       0, 0,             seed},
 
   {Op::Convert,   "convert",    1, kElementwise,  convert},
   {Op::Bitcast,   "bitcast",    1, kElementwise,  bitcast},

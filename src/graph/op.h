@@ -14,6 +14,7 @@ enum class Op : uint8_t {
   Constant,
   Iota,      // element [i0, i1, ...] is a size expression of `axis_variable`s; f64 for a Real
   ReadSize,  // binds a symbol to the value of a scalar: how data becomes a size
+  Seed,      // a u64 scalar that is new for each call
   // Elementwise, on operands of one shape.
   Convert,
   Bitcast,  // to a type of the same width; not for bool or 16-bit floats
@@ -122,6 +123,8 @@ struct OpInfo {
 
 const OpInfo& info(Op op);
 inline bool has(Op op, unsigned traits) { return (info(op).traits & traits) != 0; }
+/// Whether it is in memory without any kernel's work.
+inline bool is_given(Op op) { return op == Op::Input || op == Op::Constant || op == Op::Seed; }
 std::optional<Op> op_named(std::string_view name);
 
 }  // namespace supple

@@ -12,6 +12,9 @@ using Rewriter = std::function<Value(Graph& graph, Value old, const Values& oper
 
 /// Builds a new graph from the live nodes of `graph`, in order.
 std::unique_ptr<Graph> rewrite(const Graph& graph, const Rewriter& rewriter);
+inline std::unique_ptr<Graph> clone(const Graph& graph) {
+  return rewrite(graph, [](Graph&, Value, const Values&) { return Value(); });
+}
 
 /// The live nodes that read each node, once for each read. An output is a null user.
 NodeMap<Values> users_of(const Graph& graph);

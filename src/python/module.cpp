@@ -52,7 +52,7 @@ class NativeModule {
     }
     std::vector<Tensor> outputs;
     for (size_t i = 0; i < count && !inputs.views().empty(); ++i) {
-      if (run(direct_[i].variant, inputs, outputs)) continue;
+      if (run(direct_[i].variant, inputs, outputs, 0)) continue;
       if (!direct_[i].returns_tuple) return to_python(std::move(outputs[0]), inputs.api());
       return nb::tuple(to_list(outputs, inputs.api()));
     }
@@ -60,7 +60,8 @@ class NativeModule {
   }
 
   /// Returns the outputs, or a Refusal. With no tensor among the inputs, they are `tensor_type`s.
-  nb::object call(size_t variant, const nb::list& leaves, nb::handle tensor_type) const {
+  nb::object call(size_t variant, const nb::list& leaves, nb::handle tensor_type,
+                  uint64_t seed) const {
     BorrowedTensors inputs(leaves.size());
     bool any_tensor = false;
     for (const nb::handle leaf : leaves) {
@@ -68,7 +69,7 @@ class NativeModule {
       any_tensor |= is_tensor(leaf);
     }
     std::vector<Tensor> outputs;
-    if (std::optional<Refusal> refusal = run(variant, inputs, outputs))
+    if (std::optional<Refusal> refusal = run(variant, inputs, outputs, seed))
       return nb::cast(std::move(*refusal));
     return to_list(outputs, any_tensor ? inputs.api() : exchange_api_of(tensor_type));
   }
@@ -80,8 +81,8 @@ class NativeModule {
   };
 
   std::optional<Refusal> run(size_t variant, const BorrowedTensors& inputs,
-                             std::vector<Tensor>& outputs) const {
-    runtime::RunOptions options{options_.threads};
+                             std::vector<Tensor>& outputs, uint64_t seed) const {
+    runtime::RunOptions options{options_.threads, seed};
     inputs.adapt(options);
     const nb::gil_scoped_release unlocked;
     return module_->try_run(variant, inputs.views(), outputs, options);
@@ -109,6 +110,17 @@ void add_onnx(NativeModule& self, const std::optional<std::filesystem::path>& pa
     throw CompileError(error.what());
   }
   self.add(*onnx::import_model(bytes, {path, trust_dimension_names}), "", "cpu");
+}
+
+void save(const NativeModule& self, const std::filesystem::path& path, const nb::dict& state) {
+  BorrowedTensors tensors(state.size());
+  std::map<std::string, runtime::TensorView> views;
+  for (const auto [name, tensor] : state) {
+    tensors.add(tensor);
+    views[nb::cast<std::string>(name)] = tensors.views().back();
+  }
+  const nb::gil_scoped_release unlocked;
+  self.module().save(path, views);
 }
 
 const format::VariantT& plan_of(const NativeModule& self, size_t variant) {
@@ -142,13 +154,12 @@ void bind_module(nb::module_& scope) {
            nb::arg("trust_dimension_names"))
       .def("allow_direct_calls", &NativeModule::allow_direct_calls)
       .def("call_directly", &NativeModule::call_directly)
-      .def("call", &NativeModule::call)
-      .def(
-          "save",
-          [](const NativeModule& self, const std::filesystem::path& path) {
-            self.module().save(path);
-          },
-          nb::call_guard<nb::gil_scoped_release>())
+      .def("call", &NativeModule::call, nb::arg(), nb::arg(), nb::arg(), nb::arg("seed") = 0)
+      .def("save", save)
+      .def("is_random", [](const NativeModule& self,
+                           size_t variant) { return self.module().variant(variant).is_random(); })
+      .def("state_count", [](const NativeModule& self,
+                             size_t variant) { return plan_of(self, variant).state_inputs; })
       .def("explain", [](const NativeModule& self) { return to_str(self.module().explain()); })
       .def("variant_count", [](const NativeModule& self) { return self.module().variant_count(); })
       .def("signature", [](const NativeModule& self,

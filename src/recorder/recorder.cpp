@@ -1,6 +1,8 @@
 #include "recorder/recorder.h"
 
+#include <algorithm>
 #include "frontend/aten/dispatch.h"
+#include "graph/rewrite.h"
 #include "graph/text.h"
 
 namespace supple {
@@ -15,6 +17,26 @@ auto Recorder::at(const std::string& location, Action action) {
   } catch (const CompileError& error) {
     throw CompileError("{}: {}", location, error.what());
   }
+}
+
+Recorder::Recorder(std::map<std::string, bool> forced, SymbolValues observed, ExampleRunner run)
+    : forced_(std::move(forced)), observed_(std::move(observed)), run_example_(std::move(run)) {
+  graph_.observer = std::bind_front(&Recorder::observe, this);
+}
+
+const SymbolValues& Recorder::observe(Size wanted) {
+  const auto is_known = [&](Size symbol) {
+    return observed_.contains(symbol.name()) || graph_.example_value(symbol);
+  };
+  if (!run_example_ || std::ranges::all_of(wanted.variables(), is_known)) return observed_;
+  // One run finds every size so far, since the next question may be about another.
+  Sizes unknown;
+  std::ranges::remove_copy_if(graph_.symbols(), std::back_inserter(unknown), is_known);
+  const std::unique_ptr<Graph> probe = clone(graph_);
+  for (const Size symbol : unknown) probe->outputs.push_back({build::iota(*probe, {}, symbol), ""});
+  const std::vector<int64_t> values = run_example_(*probe);
+  for (size_t i = 0; i < unknown.size(); ++i) observed_[unknown[i].name()] = values[i];
+  return observed_;
 }
 
 aten::Tensor Recorder::add_input(const std::string& name, DType dtype,
@@ -39,8 +61,23 @@ Number Recorder::add_number(const std::string& name, Number example) {
 
 aten::Tensor Recorder::add_held(DType dtype, const Shape& shape, const Sizes& strides,
                                 std::shared_ptr<const Data> data) {
-  return aten::Tensor::held(
-      at("", [&] { return build::constant(graph_, dtype, shape, std::move(data)); }), strides);
+  const Value value =
+      at("", [&] { return build::constant(graph_, dtype, shape, std::move(data)); });
+  return held_.emplace_back(value, aten::Tensor::held(value, strides)).second;
+}
+
+aten::Tensor Recorder::add_state(const std::string& name, DType dtype,
+                                 const std::vector<int64_t>& shape) {
+  ++graph_.state_inputs;
+  return add_input(name, dtype, shape, std::vector<std::string>(shape.size()));
+}
+
+std::vector<int> Recorder::written_held() const {
+  std::vector<int> numbers;
+  for (int i = 0; i < std::ssize(held_); ++i) {
+    if (held_[i].second.read() != held_[i].first) numbers.push_back(i);
+  }
+  return numbers;
 }
 
 aten::Argument Recorder::call(const std::string& op, const aten::Arguments& arguments,
@@ -58,12 +95,13 @@ bool Recorder::branch(Size condition, const std::string& line) {
 
   condition = graph_.simplify(condition);
   const std::string question = to_string(condition);
-  const std::optional<int64_t> example = graph_.example_value(condition);
-  if (!example)
-    throw CompileError("{}: Python branches on {}, which depends on data; that is not supported",
-                       line, question);
   const auto forced = forced_.find(question);
-  const bool answer = forced != forced_.end() ? forced->second : *example != 0;
+  const std::optional<int64_t> value =
+      forced != forced_.end() ? std::optional<int64_t>(forced->second)
+                              : at(line, [&] { return graph_.observed_value(condition); });
+  if (!value)
+    throw CompileError("{}: Python branches on {}, which has no value here", line, question);
+  const bool answer = *value != 0;
   const Size holds = answer ? condition : negate(condition);
   branches_.push_back({{question, answer}, holds, graph_.checks().size()});
   graph_.add_provisional_check({Check::Kind::Assumption, holds,

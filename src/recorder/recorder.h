@@ -14,8 +14,12 @@ class Recorder {
     bool answer;
   };
 
-  /// Questions in `forced` get that answer, and others get the example's.
-  explicit Recorder(std::map<std::string, bool> forced) : forced_(std::move(forced)) {}
+  /// Runs a graph on the example, and returns its outputs, which are i64 scalars.
+  using ExampleRunner = std::function<std::vector<int64_t>(const Graph&)>;
+
+  /// Questions in `forced` get that answer, and others get the example's. Sizes that come from
+  /// data are looked up in `observed`, or else found by `run`, if there is one.
+  Recorder(std::map<std::string, bool> forced, SymbolValues observed, ExampleRunner run);
 
   /// A dimension whose entry in `symbol_names` is empty is fixed.
   aten::Tensor add_input(const std::string& name, DType dtype, const std::vector<int64_t>& example,
@@ -24,6 +28,8 @@ class Recorder {
   aten::Number add_number(const std::string& name, aten::Number example);
   aten::Tensor add_held(DType dtype, const Shape& shape, const Sizes& strides,
                         std::shared_ptr<const Data> data);
+  /// A tensor that the model holds and writes to. These come after all other inputs.
+  aten::Tensor add_state(const std::string& name, DType dtype, const std::vector<int64_t>& shape);
 
   /// All that follow take the user's source line, and put it on errors and checks.
   aten::Argument call(const std::string& op, const aten::Arguments& arguments,
@@ -38,6 +44,10 @@ class Recorder {
 
   const Graph& graph() const { return graph_; }
   std::vector<Branch> branches() const;
+  const SymbolValues& observed() const { return observed_; }
+  /// The numbers of the held tensors that were written to. Such a recording is not to be compiled
+  /// if they outlive a call: they must be added as state instead.
+  std::vector<int> written_held() const;
   /// Equal for two finished recordings only if they compute the same, and need the same of their
   /// sizes apart from the branches.
   std::string fingerprint() const;
@@ -51,11 +61,15 @@ class Recorder {
   };
   template <class Action>
   auto at(const std::string& location, Action action);
+  const SymbolValues& observe(Size wanted);
 
   Graph graph_;
   std::map<std::string, bool> forced_;
   std::vector<TakenBranch> branches_;
-  std::vector<std::pair<Value, aten::Tensor>> inputs_;
+  SymbolValues observed_;
+  ExampleRunner run_example_;
+  /// Each with the value that it began with.
+  std::vector<std::pair<Value, aten::Tensor>> inputs_, held_;
 };
 
 }  // namespace supple

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 
+#include <optional>
 #include "module_generated.h"
 #include "runtime/tensor.h"
 
@@ -12,6 +13,8 @@ class Variant;
 
 struct RunOptions {
   int threads = 1;
+  /// What the call's random numbers follow from. `Module::run` asks the system if there is none.
+  std::optional<uint64_t> seed{};
   /// Where outputs go, on the inputs' device. By default each gets a block of its own.
   std::function<Bytes(size_t)> allocate{};
   /// The CUDA stream to work on. A call on tensors in GPU memory returns once its work is queued.

@@ -1,8 +1,18 @@
 #include "runtime/module.h"
 
+#include <random>
 #include "base/error.h"
 
 namespace supple::runtime {
+
+namespace {
+
+uint64_t system_seed() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>()(device);
+}
+
+}  // namespace
 
 void Module::add_variant(format::VariantT plan, const std::vector<Bytes>& blobs) {
   const std::scoped_lock lock(growth_mutex_);
@@ -40,6 +50,19 @@ void Module::publish(format::VariantT plan) {
 std::optional<Refusal> Module::try_run(size_t variant, std::span<const TensorView> inputs,
                                        std::vector<Tensor>& outputs,
                                        const RunOptions& options) const {
+  const Variant& chosen = this->variant(variant);
+  if (state_.empty()) return run_in_workspace(chosen, inputs, outputs, options);
+  std::vector<TensorView> all(inputs.begin(), inputs.end());
+  for (const auto& input : std::span(chosen.plan().inputs).last(chosen.plan().state_inputs))
+    all.push_back(state_.at(input->name).view());
+  const std::scoped_lock lock(state_mutex_);
+  return run_in_workspace(chosen, all, outputs, options);
+}
+
+std::optional<Refusal> Module::run_in_workspace(const Variant& variant,
+                                                std::span<const TensorView> inputs,
+                                                std::vector<Tensor>& outputs,
+                                                const RunOptions& options) const {
   // No lock is taken here, so a child that is forked during a call finds none held.
   std::unique_ptr<Workspace> workspace;
   for (std::atomic<Workspace*>& slot : idle_workspaces_) {
@@ -47,7 +70,7 @@ std::optional<Refusal> Module::try_run(size_t variant, std::span<const TensorVie
     if (workspace) break;
   }
   if (!workspace) workspace = std::make_unique<Workspace>();
-  std::optional<Refusal> refusal = this->variant(variant).run(inputs, outputs, *workspace, options);
+  std::optional<Refusal> refusal = variant.run(inputs, outputs, *workspace, options);
   for (std::atomic<Workspace*>& slot : idle_workspaces_) {
     workspace.reset(slot.exchange(workspace.release(), std::memory_order_acq_rel));
     if (!workspace) break;
@@ -63,8 +86,11 @@ std::vector<Tensor> Module::run(std::span<const TensorView> inputs,
                                 const RunOptions& options) const {
   std::vector<Tensor> outputs;
   std::vector<Refusal> refusals;
+  RunOptions seeded = options;
   for (size_t i = 0; i < variant_count(); ++i) {
-    std::optional<Refusal> refusal = try_run(i, inputs, outputs, options);
+    // A branch on a random number must see the same one in every variant.
+    if (variant(i).is_random() && !seeded.seed) seeded.seed = system_seed();
+    std::optional<Refusal> refusal = try_run(i, inputs, outputs, seeded);
     if (!refusal) return outputs;
     refusals.push_back(std::move(*refusal));
   }
@@ -84,6 +110,8 @@ std::string Module::explain() const {
   for (size_t i = 0; i < variant_count(); ++i) {
     const format::VariantT& plan = variant(i).plan();
     text += fmt::format("variant {} for {}: {}\n", i, plan.target, plan.signature);
+    for (const auto& input : std::span(plan.inputs).last(plan.state_inputs))
+      text += fmt::format("  keeps {}\n", input->name);
     for (const auto& check : plan.checks) {
       text +=
           fmt::format("  {} {}{}{}\n", check->is_assumption ? "assumes" : "requires",

@@ -23,7 +23,9 @@ class Module {
 
   /// Throws Error if the file is missing, damaged, or not a module.
   static std::unique_ptr<Module> load(const std::filesystem::path& path);
-  void save(const std::filesystem::path& path) const;
+  /// `state` stands in for the module's own.
+  void save(const std::filesystem::path& path,
+            const std::map<std::string, TensorView>& state = {}) const;
 
   /// The plan's blob numbers refer to `blobs`. Those that the module already has are dropped.
   void add_variant(format::VariantT plan, const std::vector<Bytes>& blobs);
@@ -31,7 +33,8 @@ class Module {
   size_t variant_count() const { return variant_count_.load(std::memory_order_acquire); }
   const Variant& variant(size_t position) const { return *variants_.at(position); }
 
-  /// Runs one variant. The outputs belong to the caller.
+  /// Runs one variant. The outputs belong to the caller. A loaded module adds its own state to the
+  /// inputs, and then runs one call at a time.
   std::optional<Refusal> try_run(size_t variant, std::span<const TensorView> inputs,
                                  std::vector<Tensor>& outputs, const RunOptions& options) const;
   /// Runs the first variant that takes the call. Throws InputError if none does.
@@ -42,8 +45,13 @@ class Module {
 
  private:
   void publish(format::VariantT plan);
+  std::optional<Refusal> run_in_workspace(const Variant& variant,
+                                          std::span<const TensorView> inputs,
+                                          std::vector<Tensor>& outputs,
+                                          const RunOptions& options) const;
 
-  mutable std::mutex growth_mutex_;
+  mutable std::mutex growth_mutex_, state_mutex_;
+  std::map<std::string, Tensor> state_;
   std::vector<Bytes> blobs_;
   std::map<Digest, int32_t> blob_numbers_;  // filled only once there is something to share
   std::array<std::unique_ptr<Variant>, kMaxVariants> variants_;

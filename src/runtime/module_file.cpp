@@ -3,6 +3,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
+#include <utility>
 #include "base/error.h"
 #include "base/file.h"
 #include "runtime/module.h"
@@ -53,20 +55,32 @@ Header read_header(const Bytes& file) {
 
 }  // namespace
 
-void Module::save(const std::filesystem::path& path) const {
-  const std::scoped_lock lock(growth_mutex_);
-  std::vector<format::Blob> places;
+void Module::save(const std::filesystem::path& path,
+                  const std::map<std::string, TensorView>& state) const {
+  const std::scoped_lock lock(growth_mutex_, state_mutex_);
+  std::vector<Bytes> data;
   size_t data_size = 0;
-  for (const Bytes& blob : blobs_) {
-    places.emplace_back(data_size, blob.size());
-    data_size += align_up(blob.size());
-  }
+  const auto place = [&](const Bytes& bytes) {
+    data.push_back(bytes);
+    return format::Blob(std::exchange(data_size, data_size + align_up(bytes.size())), bytes.size());
+  };
+  std::vector<format::Blob> places;
+  std::ranges::transform(blobs_, std::back_inserter(places), place);
   flatbuffers::FlatBufferBuilder description;
   std::vector<flatbuffers::Offset<format::Variant>> plans;
   plans.reserve(variant_count());
   for (size_t i = 0; i < variant_count(); ++i)
     plans.push_back(format::CreateVariant(description, &variant(i).plan()));
-  description.Finish(format::CreateModuleDirect(description, &plans, &places));
+  std::map<std::string, TensorView> views = state;
+  for (const auto& [name, tensor] : state_) views.emplace(name, tensor.view());
+  std::vector<flatbuffers::Offset<format::State>> entries;
+  for (const auto& [name, view] : views) {
+    const std::vector<int64_t> shape(view.shape.begin(), view.shape.end());
+    const format::Blob blob = place(pack(view));
+    entries.push_back(format::CreateStateDirect(description, name.c_str(),
+                                                static_cast<uint8_t>(view.dtype), &shape, &blob));
+  }
+  description.Finish(format::CreateModuleDirect(description, &plans, &places, &entries));
 
   Header header{.file_size = sizeof(Header) + align_up(description.GetSize()) + data_size,
                 .description_size = description.GetSize()};
@@ -78,7 +92,7 @@ void Module::save(const std::filesystem::path& path) const {
   };
   append(std::as_bytes(std::span(&header, 1)));
   append(std::as_bytes(std::span(description.GetBufferPointer(), description.GetSize())));
-  for (const Bytes& blob : blobs_) append(blob.span());
+  for (const Bytes& blob : data) append(blob.span());
   header.checksum = checksum(parts);
   write_file_atomically(path, parts);
 }
@@ -106,7 +120,23 @@ std::unique_ptr<Module> Module::load(const std::filesystem::path& path) {
     auto module = std::make_unique<Module>();
     for (const format::Blob& blob : content.blobs)
       module->blobs_.push_back(part(data, blob.offset(), blob.size()));
-    for (auto& plan : content.variants) module->publish(std::move(*plan));
+    for (const auto& entry : content.state) {
+      const auto dtype = static_cast<DType>(entry->dtype);
+      if (!entry->data || entry->dtype >= kDTypes.size() ||
+          entry->data->size() != byte_size(dtype, entry->shape))
+        throw Error("its state '{}' is invalid", entry->name);
+      const Bytes bytes = part(data, entry->data->offset(), entry->data->size());
+      module->state_[entry->name] = {dtype, entry->shape,
+                                     Bytes::copy_of(bytes.data(), bytes.size())};
+    }
+    for (auto& plan : content.variants) {
+      module->publish(std::move(*plan));
+      const format::VariantT& added = module->variant(module->variant_count() - 1).plan();
+      for (const auto& input : std::span(added.inputs).last(added.state_inputs)) {
+        if (!module->state_.contains(input->name))
+          throw Error("it lacks the state '{}'", input->name);
+      }
+    }
     return module;
   } catch (const Error& error) {
     throw Error("cannot load {}: {}", path.string(), error.what());

@@ -17,6 +17,7 @@ void validate(const format::VariantT& plan, const std::vector<Bytes>& blobs) {
     below(number, plan.registers.size(), "register");
   };
   below(plan.code, blobs.size(), "blob");
+  below(plan.state_inputs, plan.inputs.size() + 1, "input");
   below(plan.stages, plan.instructions.size() + 2, "stage");
   for (const auto& input : plan.inputs) below(input->dtype, kDTypes.size(), "element type");
   for (const auto& output : plan.outputs) {
@@ -62,6 +63,7 @@ void validate(const format::VariantT& plan, const std::vector<Bytes>& blobs) {
       case Allocate: below(i.b(), plan.outputs.size(), "output"); break;
       case Launch: below(i.b(), plan.launches.size(), "launch"); break;
       case Read: in_registers(i.b()); break;
+      case SeedData: break;
     }
   }
 }

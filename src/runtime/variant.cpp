@@ -77,6 +77,9 @@ class Variant::Call {
         case Opcode::Allocate: r_[i.a()] = as_register(allocate(i.b())); break;
         case Opcode::Launch: launch(i.b()); break;
         case Opcode::Read: r_[i.a()] = executor_.read(std::bit_cast<const void*>(r_[i.b()])); break;
+        case Opcode::SeedData:
+          r_[i.a()] = as_register(executor_.input({&seed_, DType::U64}));
+          break;
       }
     }
     finish();
@@ -90,8 +93,9 @@ class Variant::Call {
                      fmt::format("{}; the signature is {}", problem, plan_.signature)};
     };
     if (inputs_.size() != plan_.inputs.size()) {
-      return refuse(fmt::format("the module takes {} inputs, but was given {}", plan_.inputs.size(),
-                                inputs_.size()));
+      return refuse(fmt::format("the module takes {} inputs, but was given {}",
+                                std::ssize(plan_.inputs) - plan_.state_inputs,
+                                std::ssize(inputs_) - plan_.state_inputs));
     }
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const format::InputT& wanted = *plan_.inputs[i];
@@ -189,11 +193,14 @@ class Variant::Call {
   Executor& executor_;
   const RunOptions& options_;
   std::vector<int64_t>& r_;
+  uint64_t seed_ = options_.seed.value_or(0);
 };
 
 Variant::Variant(format::VariantT plan, std::vector<Bytes> blobs)
     : plan_(std::move(plan)), blobs_(std::move(blobs)) {
   validate(plan_, blobs_);
+  is_random_ =
+      std::ranges::count(plan_.instructions, Opcode::SeedData, &format::Instruction::opcode) > 0;
 }
 
 std::optional<Refusal> Variant::run(std::span<const TensorView> inputs,

@@ -33,6 +33,7 @@ class Variant {
   Variant(format::VariantT plan, std::vector<Bytes> blobs);
 
   const format::VariantT& plan() const { return plan_; }
+  bool is_random() const { return is_random_; }
   const Bytes& blob(size_t number) const { return blobs_[number]; }
   /// The code as its executor has made it ready to run, which happens at the first call.
   template <class Loaded, class Load>
@@ -53,6 +54,7 @@ class Variant {
 
   format::VariantT plan_;
   std::vector<Bytes> blobs_;
+  bool is_random_ = false;
   mutable std::mutex loading_;
   mutable std::atomic<bool> is_loaded_ = false;
   mutable std::shared_ptr<const void> loaded_;

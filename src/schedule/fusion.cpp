@@ -102,7 +102,7 @@ class Fuser {
   }
 
   void decide(Value value) {
-    if (value.is(Op::Input) || value.is(Op::Constant)) {
+    if (is_given(value->op)) {
       fusion_.stored[value] = true;
       return;
     }

@@ -1,8 +1,9 @@
 """Finds the branches on sizes that make no difference, by recording their other sides."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from supple import _core
 from supple.errors import CompileError
@@ -14,6 +15,8 @@ MAX_EXTRA_RECORDINGS = 8
 class Trace:
     recorder: _core.Recorder
     convention: str
+    written: list[Any] = field(default_factory=list)
+    """The tensors that it took for constants, and that the model wrote to."""
 
     @cached_property
     def meaning(self) -> str:

@@ -101,6 +101,8 @@ class ExportedSource(TorchSource):
                 results.append(value)
             elif spec.kind == OutputKind.USER_INPUT_MUTATION:
                 inputs[spec.target or ""].copy_(value)
+            elif spec.target in held:
+                held[spec.target].copy_(value)
             else:
                 raise CompileError(f"the program writes to '{spec.target}', which is not supported")
         return pytree.tree_unflatten(results, program.call_spec.out_spec)
@@ -149,7 +151,7 @@ def _expression(size: Any) -> Any:
 
 def _example(declared: Any) -> Any:
     if isinstance(declared, torch.Tensor):
-        return torch.empty((), dtype=declared.dtype, device=declared.device).expand(
+        return torch.zeros((), dtype=declared.dtype, device=declared.device).expand(
             [_example(size) for size in declared.shape]
         )
     return int(declared.node.hint) if isinstance(declared, torch.SymInt) else declared

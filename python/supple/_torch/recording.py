@@ -12,29 +12,45 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from supple import _core
 from supple._torch import symbols
+from supple._torch.example import Example
 from supple._torch.functions import HANDLERS
 from supple._torch.location import user_line
 from supple._torch.operators import Operators
 from supple._torch.placeholder import Placeholder
 from supple._torch.process import process_prepared
 from supple._torch.snapshot import HeldTensors
+from supple._torch.state import State
 from supple.errors import CompileError
+
+
+READERS = frozenset(
+    getattr(torch.Tensor, name)
+    for name in "item tolist numpy __array__ __bool__ __int__ __index__ __float__".split()
+)
 
 
 class Recording:
     """Turns PyTorch's calls into calls of the C++ recorder."""
 
     def __init__(
-        self, held: HeldTensors, forced_branches: dict[str, bool], device: torch.device
+        self,
+        held: HeldTensors,
+        forced_branches: dict[str, bool],
+        device: torch.device,
+        state: State | None = None,
+        example: Example | None = None,
     ) -> None:
         self.device = device
         """A module runs on one device, so every placeholder claims to be there."""
-        self.recorder = _core.Recorder(forced_branches)
+        example = example or Example()
+        self.recorder = _core.Recorder(forced_branches, example.observed, example.inputs)
+        self.state = state or State(None)
         self.held = held
         self.operators = Operators(self)
         self.unsupported: dict[str, str] = {}
         """The first line at which each such operator was met."""
         self._handles: dict[int, _core.Tensor] = {}
+        self._constants: list[torch.Tensor] = []
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -61,7 +77,7 @@ class Recording:
             return value.handle
         if isinstance(value, torch.Tensor):
             if id(value) not in self._handles:
-                self._handles[id(value)] = self.recorder.add_held(self.held.take(value))
+                self._handles[id(value)] = self._add_held(value)
             return self._handles[id(value)]
         if isinstance(value, symbols.SYMBOLIC):
             return value.node.number
@@ -72,6 +88,25 @@ class Recording:
         if isinstance(value, (torch.dtype, torch.device, torch.layout, torch.memory_format)):
             return str(value).removeprefix("torch.")
         return value
+
+    def _add_held(self, tensor: torch.Tensor) -> _core.Tensor:
+        held = self.held.take(tensor)
+        if name := self.state.name_of(tensor):
+            dtype = str(tensor.dtype).removeprefix("torch.")
+            return self.recorder.add_state(name, dtype, list(tensor.shape))
+        self._constants.append(tensor)
+        return self.recorder.add_held(held)
+
+    def written_constants(self) -> list[torch.Tensor]:
+        return [self._constants[number] for number in self.recorder.written_held()]
+
+    def as_placeholder(self, value: Any) -> Any:
+        """The elements of a tensor that has been written to are no longer those in its memory."""
+        if not isinstance(value, torch.Tensor) or isinstance(value, Placeholder):
+            return value
+        is_written = any(value is tensor for tensor in self.written_constants())
+        varies = is_written or self.state.name_of(value)
+        return self.from_core(self.to_core(value)) if varies else value
 
     def from_core(self, value: Any) -> Any:
         if isinstance(value, _core.Tensor):
@@ -121,5 +156,7 @@ class _Functions(TorchFunctionMode):
     ) -> Any:
         if handler := HANDLERS.get(function):
             with torch._C.DisableTorchFunction():
+                if function in READERS:
+                    args = (self.recording.as_placeholder(args[0]), *args[1:])
                 return handler(self.recording, function, *args, **(kwargs or {}))
         return function(*args, **(kwargs or {}))

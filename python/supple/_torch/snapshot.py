@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
@@ -31,9 +31,18 @@ class HeldTensors:
         return self.tensors[id(tensor)][1]
 
 
+class Replacement(NamedTuple):
+    name: str
+    old: torch.Tensor
+    new: Placeholder
+
+
 @contextlib.contextmanager
-def attributes_restored(model: Any, held: HeldTensors) -> Iterator[None]:
-    """Undoes what layers store on themselves, such as a cached mask, which is a placeholder."""
+def attributes_restored(model: Any, held: HeldTensors) -> Iterator[list[Replacement]]:
+    """Undoes what layers store on themselves, such as a cached mask, which is a placeholder.
+
+    Afterwards the list has the tensors that the model read and then replaced.
+    """
     before: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
     thread = threading.get_ident()
 
@@ -47,26 +56,21 @@ def attributes_restored(model: Any, held: HeldTensors) -> Iterator[None]:
                 before.setdefault(id(table), (table, dict(table)))
 
     watch(model)
-    state = []
+    replaced: list[Replacement] = []
     try:
         # A function reveals its layers only by calling them.
         with register_module_forward_pre_hook(watch):
-            yield
+            yield replaced
     finally:
         for table, old in before.values():
-            state += [
-                name
+            replaced += [
+                Replacement(name, old[name], value)
                 for name, value in table.items()
                 if isinstance(value, Placeholder) and id(old.get(name)) in held.tensors
             ]
             table.update(old)
             for name in table.keys() - old.keys():
                 del table[name]
-    if state:
-        raise CompileError(
-            f"the model reads and then replaces its '{state[0]}'; "
-            "state that lasts from call to call is not supported"
-        )
 
 
 def _on_host(tensor: torch.Tensor) -> _core.Held:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import partial
+
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,14 +10,17 @@ import torch
 
 from supple import _core, _tree
 from supple._convention import Convention, bind, describe, name_at
+from supple._call import Call
 from supple._torch import symbols
 from supple._torch.branches import Trace, discharge_branches
 from supple._torch.dimensions import Declarations, read_dynamic_shapes, require_declared
+from supple._torch.example import Example
 from supple._torch.recording import Recording
-from supple._torch.snapshot import HeldTensors, attributes_restored
+from supple._torch.snapshot import HeldTensors, Replacement, attributes_restored
+from supple._torch.state import State, shares_memory
 from supple.errors import CompileError, Error, InputError
 
-Record = Callable[[HeldTensors, dict[str, bool]], Trace]
+Record = Callable[[HeldTensors, dict[str, bool], Example], Trace]
 
 
 class TorchSource:
@@ -30,12 +33,15 @@ class TorchSource:
         self._model = model
         self._dynamic_shapes = dynamic_shapes
         self._defaults = _constant_defaults(model)
-        self._variants: list[tuple[Record, int]] = []
+        self._state = State(model)
+        self._variants: list[tuple[Record, Example, int]] = []
         self._fixed_sizes: dict[tuple[str, int], int] = {}
 
-    def add_variant(
-        self, native: _core.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
+    def state(self, name: str) -> Any:
+        return self._state[name]
+
+    def add_variant(self, native: _core.Module, call: Call) -> None:
+        args, kwargs = call.args, call.kwargs
         example: dict[str, Any] = {}
         try:
             arguments = bind(self.positional, args, kwargs)
@@ -53,23 +59,34 @@ class TorchSource:
             len(args),
         )
 
-        def record(held: HeldTensors, forced_branches: dict[str, bool]) -> Trace:
-            recording = Recording(held, forced_branches, device)
+        def record(held: HeldTensors, forced_branches: dict[str, bool], data: Example) -> Trace:
+            recording = Recording(held, forced_branches, device, self._state, data)
             result = self._record(recording, specs, outlines, by_position)
             convention = Convention(self.positional, specs, result, self._defaults)
-            return Trace(recording.recorder, convention.to_json())
+            return Trace(recording.recorder, convention.to_json(), recording.written_constants())
 
-        held = HeldTensors()
+        held, data = HeldTensors(), Example.of(example, self._state, call.seed)
+        trace = record(held, {}, data)
+        while trace.written and self._adopt_state(trace, record(held, {}, data), held):
+            trace = record(held, {}, data)
         self._require_unchanged(held)
-        trace = record(held, {})
-        discharge_branches(trace, partial(record, held))
+        observed = Example(trace.recorder.observed())
+        discharge_branches(trace, lambda forced: record(held, forced, observed))
         native.add_recording(trace.recorder, trace.convention, device.type)
-        self._variants.append((record, hash(trace.meaning)))
+        self._variants.append((record, observed, hash(trace.meaning)))
+
+    def _adopt_state(self, first: Trace, second: Trace, held: HeldTensors) -> bool:
+        """A tensor outlives a call if two recordings both write to it."""
+        lasting = [a for a in first.written if any(shares_memory(a, b) for b in second.written)]
+        for tensor in lasting:
+            self._state.add(tensor, [other for other, _ in held.tensors.values()])
+        return bool(lasting)
 
     def _require_unchanged(self, held: HeldTensors) -> None:
         """Recording the earlier variants again shows any change that bears on their results."""
-        if any(hash(record(held, {}).meaning) != meaning for record, meaning in self._variants):
-            raise CompileError("the model has changed since it was compiled; compile it again")
+        for record, observed, meaning in self._variants:
+            if hash(record(held, {}, observed).meaning) != meaning:
+                raise CompileError("the model has changed since it was compiled; compile it again")
 
     def _record(
         self,
@@ -85,7 +102,7 @@ class TorchSource:
         kwargs = {name: _tree.unflatten(spec, leaves) for name, spec in specs.items()}
         args = [kwargs.pop(name_at(self.positional, i)) for i in range(by_position)]
         try:
-            with recording.active(), attributes_restored(self._model, recording.held):
+            with recording.active(), attributes_restored(self._model, recording.held) as replaced:
                 result = _run_model(self._model, args, kwargs)
         except Exception as error:
             # After an unsupported operator the run is guesswork, and so is any later error.
@@ -93,6 +110,8 @@ class TorchSource:
                 if isinstance(error, Error):
                     raise
                 raise CompileError(f"the model raised {type(error).__name__}: {error}") from error
+        else:
+            _write_replaced(recording, replaced)
         if recording.unsupported:
             lines = "".join(f"\n  {op} at {line}" for op, line in recording.unsupported.items())
             raise CompileError(f"these operators are not supported:{lines}")
@@ -119,6 +138,19 @@ class TorchSource:
 def _run_model(model: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
     """`user_line` stops at this function's frame."""
     return model(*args, **kwargs)
+
+
+def _write_replaced(recording: Recording, replaced: list[Replacement]) -> None:
+    """Putting a new tensor in the place of one that was read acts as a write to that one."""
+    values = [recording.call("clone", self=each.new) for each in replaced]
+    for each, value in zip(replaced, values, strict=True):
+        shapes = [[str(size) for size in tensor.shape] for tensor in (each.old, value)]
+        if value.dtype != each.old.dtype or shapes[0] != shapes[1]:
+            raise CompileError(
+                f"the model reads and then replaces its '{each.name}' by a tensor of another "
+                "shape or type; state that lasts from call to call must keep both"
+            )
+        recording.call("copy_", self=each.old, src=value)
 
 
 def _finish(recording: Recording, result: Any) -> _tree.Spec:

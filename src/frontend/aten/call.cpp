@@ -70,10 +70,9 @@ Axes Call::memory_order(std::string_view otherwise) const {
 
 int64_t Call::pin(Graph& graph, Size size) {
   size = graph.simplify(size);
-  const std::optional<int64_t> value = graph.example_value(size);
+  const std::optional<int64_t> value = graph.observed_value(size);
   if (!value)
-    throw CompileError("Python needs the value of {}, which depends on data; that is not supported",
-                       to_string(size));
+    throw CompileError("Python needs the value of {}, which has none here", to_string(size));
   graph.assume(eq(size, *value),
                "a number that the model takes as fixed differs from the example's");
   return *value;

@@ -22,7 +22,7 @@ struct Tensor::Fork {
 struct Storage {
   Value value;
   Sizes strides{};
-  bool held = false;
+
   bool is_external = false;
   std::vector<std::shared_ptr<Tensor::Fork>> forks{};
   bool layout_is_guess = false;
@@ -124,7 +124,7 @@ Tensor::Tensor(Value value, const Axes& memory_order)
 
 Tensor Tensor::held(Value value, Sizes strides) {
   Tensor tensor(value);
-  tensor.storage_->held = tensor.storage_->is_external = true;
+  tensor.storage_->is_external = true;
   tensor.storage_->strides = tensor.strides_ = std::move(strides);
   return tensor;
 }
@@ -234,11 +234,6 @@ Value Tensor::read() const {
 }
 
 void Tensor::write(Value value) const {
-  if (storage_->held) {
-    throw CompileError(
-        "writes to a buffer or another tensor that the model holds, which is not supported; is the "
-        "model in eval() mode?");
-  }
   Values sources = {storage_->value};
   for (const View& view : views_) sources.push_back(apply(view, sources.back()));
   if (!is_uniform(value)) require_distinct_elements();

@@ -17,7 +17,7 @@ class Tensor {
   Tensor(Value value);  // NOLINT(google-explicit-constructor)
   /// A new tensor whose axes lie in memory in this order, outermost first.
   Tensor(Value value, const Axes& memory_order);
-  /// A weight, or another tensor that the model holds. It cannot be written to.
+  /// A weight, or another tensor that the model holds.
   static Tensor held(Value value, Sizes strides);
 
   Value read() const;

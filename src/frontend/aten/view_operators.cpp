@@ -56,7 +56,7 @@ Tensor squeeze(C c) {
   for (const int axis : std::views::reverse(axes)) {
     // The rank of the result depends on the size, so this must be as in the example.
     const Size size = x.size(axis);
-    const bool is_one = c.graph.example_value(size) == 1;
+    const bool is_one = c.graph.observed_value(size) == 1;
     c.graph.assume(is_one ? eq(size, 1) : ne(size, 1), "squeezing a dimension of size ", size,
                    " gives another rank than in the example");
     if (is_one) x = x.select(axis, 0);
