@@ -79,6 +79,12 @@ if(SUPPLE_BUILD_PYTHON)
   if(NOT SKBUILD)
     # A development build is used in place, with python/ on the path.
     set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/python/supple")
+    # torch.compile finds its back end through the entry point that pip would install.
+    file(STRINGS pyproject.toml backend_entry REGEX "^supple = ")
+    string(REPLACE "\"" "" backend_entry "${backend_entry}")
+    set(metadata "${PROJECT_SOURCE_DIR}/python/supple.dist-info")
+    file(WRITE "${metadata}/METADATA" "Metadata-Version: 2.1\nName: supple\nVersion: ${PROJECT_VERSION}\n")
+    file(WRITE "${metadata}/entry_points.txt" "[torch_dynamo_backends]\n${backend_entry}\n")
   endif()
 endif()
 
