@@ -1,6 +1,6 @@
 #include <cfloat>
 
-#include "frontend/aten/call.h"
+#include "frontend/aten/windows.h"
 #include "ops/convolution.h"
 #include "ops/linear.h"
 #include "ops/normalization.h"
@@ -29,17 +29,6 @@ auto add_product(std::string_view left, std::string_view right) {
   };
 }
 
-build::Sliding sliding(C c, size_t rank, const Sizes& default_strides) {
-  const bool is_named = c["padding"].find<std::string>() != nullptr;
-  const Sizes padding = is_named ? Sizes(rank) : c.per_axis("padding", rank, {0});
-  build::Sliding result{c.per_axis("stride", rank, default_strides),
-                        c.per_axis("dilation", rank, {1}), padding, padding};
-  for (Sizes* sizes : {&result.strides, &result.dilations}) {
-    for (Size& size : *sizes) size = Call::pin(c.graph, size);
-  }
-  return result;
-}
-
 Tensor convolution(C c) {
   const Value weight = c.tensor("weight");
   const bool batched = c.self().rank() != weight.rank() - 1;
@@ -58,16 +47,6 @@ Tensor convolution(C c) {
                     "cannot convolve an input of shape ", x.shape());
   return laid_out_like_input(
       c, batched ? result : build::reshape(result, ops::without_axis(result.shape(), 0)));
-}
-
-ops::Pooling pooling(C c, size_t rank) {
-  const Sizes window = c.per_axis("kernel_size", rank, {});
-  const build::Sliding steps = sliding(c, rank, window);
-  for (size_t i = 0; i < rank; ++i) {
-    c.graph.require(both(ge(steps.before[i], 0), le(steps.before[i] * 2, window[i])),
-                    "the padding ", steps.before, " must be from 0 to half of the window ", window);
-  }
-  return {window, steps, c.flag("ceil_mode")};
 }
 
 auto max_pool(size_t rank) {
