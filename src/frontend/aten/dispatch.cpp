@@ -101,7 +101,9 @@ Argument dispatch(Graph& graph, std::string_view name, const Arguments& argument
     for (const auto& [key, operand] : arguments) {
       if (!is_view) derive_layout(result, operand, is_modelled);
     }
-    return call.has("out") ? write_result(call["out"].as<Tensor>(), result) : result;
+    // Some backward operators take the forward result as `out`, and return several gradients.
+    return call.has("out") && tensor != nullptr ? write_result(call["out"].as<Tensor>(), result)
+                                                : result;
   }
   if (const auto* view = view_before("_", name)) {
     if (call.self().is_external()) {
