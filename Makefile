@@ -17,7 +17,7 @@ export CCACHE_NOHASHDIR := true
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
 CLANG_VERSION := 22
 
-.PHONY: demo test test-full test-cuda bench bench-cuda lint docs format build system clean
+.PHONY: demo test test-full test-cuda bench bench-torch-compile bench-cuda lint docs format build system clean
 
 demo: build
 	$(RUN) python examples/demo.py
@@ -35,6 +35,9 @@ test-cuda: build
 
 bench: build
 	$(RUN) python bench/run.py --seed $(SEED) $(if $(INDUCTOR),--inductor) $(WORKLOADS)
+
+bench-torch-compile: build
+	$(RUN) python bench/run.py --torch-compile --seed $(SEED) $(WORKLOADS)
 
 bench-cuda: build
 	$(RUN) python bench/run.py --device cuda --seed $(SEED) $(if $(INDUCTOR),--inductor) $(WORKLOADS)
@@ -73,4 +76,4 @@ system:
 	@PYTHON=$(PYTHON) scripts/install-system-packages
 
 clean:
-	rm -rf $(BUILD) python/supple/_core.*.so
+	rm -rf $(BUILD) python/supple/_core.*.so python/supple.dist-info

@@ -57,17 +57,22 @@ def _eager(setup: Setup) -> Callable[[], Runner]:
     return lambda: model
 
 
-def _inductor(setup: Setup) -> Callable[[], Runner]:
-    import torch
+def _through_dynamo(backend: str, **options: bool) -> Callable[[Setup], Callable[[], Runner]]:
+    def prepare(setup: Setup) -> Callable[[], Runner]:
+        import torch
 
-    workload = _torch_workload(setup)
+        workload = _torch_workload(setup)
 
-    def compile_model() -> Runner:
-        compiled: Runner = torch.compile(workload.model, dynamic=True, options={"freezing": True})
-        compiled(*workload.example)
-        return compiled
+        def compile_model() -> Runner:
+            compiled: Runner = torch.compile(
+                workload.model, backend=backend, dynamic=True, options=dict(options)
+            )
+            compiled(*workload.example)
+            return compiled
 
-    return compile_model
+        return compile_model
+
+    return prepare
 
 
 def _onnxruntime(setup: Setup) -> Callable[[], Runner]:
@@ -110,5 +115,11 @@ ENGINES = {
     "eager": Engine(_eager, takes_tensors=True),
     "onnxruntime": Engine(_onnxruntime, takes_tensors=False),
     "openvino": Engine(_openvino, takes_tensors=False),
-    "inductor": Engine(_inductor, takes_tensors=True),
+    "inductor": Engine(_through_dynamo("inductor", freezing=True), takes_tensors=True),
+    "backend": Engine(_through_dynamo("supple", fallback=False), takes_tensors=True, is_peer=False),
+    "backend-frozen": Engine(
+        _through_dynamo("supple", fallback=False, freeze=True), takes_tensors=True, is_peer=False
+    ),
 }
+THROUGH_DYNAMO = ["inductor", "backend", "backend-frozen"]
+"""`torch.compile` with Inductor, and with Supple as its back end."""

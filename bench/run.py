@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from engines import ENGINES, Setup
+from engines import ENGINES, THROUGH_DYNAMO, Setup
 from exports import onnx_file
 from worker import EngineError, Worker
 from workloads import WORKLOADS
@@ -25,6 +25,8 @@ class Result:
     problem: str | None = None
     compile_seconds: float | None = None
     first_pass: float | None = None
+    cold_seconds: float | None = None
+    """From the start of compilation to the end of the stream, and so with any recompilation."""
     rounds: list[float] = field(default_factory=list)
     median: float | None = None
 
@@ -58,6 +60,7 @@ def measure(name: str, engines: list[str], options: argparse.Namespace) -> dict[
                 result.problem = f"refused: {error}"
                 continue
             result.first_pass = first_pass * 1e3
+            result.cold_seconds = result.compile_seconds + first_pass * len(stream)
             if workload.agrees([tuple(map(torch.from_numpy, each)) for each in outputs], want):
                 workers[engine] = worker
             else:
@@ -83,10 +86,11 @@ def speedups(results: dict[str, Result]) -> dict[str, float]:
 
 def print_tables(everything: dict[str, dict[str, Result]], engines: list[str]) -> None:
     def row(label: str, cells: list[str]) -> None:
-        print(f"{label:<28}" + "".join(f"{cell:>14}" for cell in cells))
+        print(f"{label:<28}" + "".join(f"{cell:>16}" for cell in cells))
 
     for title, attribute in [
         ("compile, seconds", "compile_seconds"),
+        ("to the stream's end, seconds", "cold_seconds"),
         ("first pass, ms a request", "first_pass"),
         ("steady, ms a request", "median"),
     ]:
@@ -121,6 +125,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--inductor", action="store_true", help="also time torch.compile's default")
+    parser.add_argument(
+        "--torch-compile", action="store_true", help="time only eager and torch.compile's back ends"
+    )
     parser.add_argument("--json", type=Path, help="write the JSON here, instead of printing it")
     options = parser.parse_args()
     names = " ".join(options.workloads).replace(",", " ").split() or list(WORKLOADS)
@@ -131,7 +138,11 @@ def main() -> None:
 
     # This process only makes the expected results, and its idle threads must not spin.
     torch.set_num_threads(1)
-    engines = [engine for engine in ENGINES if engine != "inductor" or options.inductor]
+    engines = [engine for engine in ENGINES if engine not in THROUGH_DYNAMO]
+    if options.torch_compile:
+        engines = ["eager", *THROUGH_DYNAMO]
+    elif options.inductor:
+        engines.append("inductor")
     if options.device == "cuda":
         engines = [engine for engine in engines if ENGINES[engine].takes_tensors]
     everything = {}

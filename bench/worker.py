@@ -5,6 +5,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from typing import IO, Any
 
@@ -22,11 +23,14 @@ class EngineError(Exception):
 
 class Worker:
     def __init__(self, engine: str) -> None:
+        # An earlier run's kernels must not shorten Inductor's compilation.
+        self._cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": self._cache.name}
         self._process = subprocess.Popen(
             [sys.executable, __file__, engine],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | (PEER_ENVIRONMENT if ENGINES[engine].is_peer else {}),
+            env=environment | (PEER_ENVIRONMENT if ENGINES[engine].is_peer else {}),
         )
 
     def start(
@@ -43,6 +47,7 @@ class Worker:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._cache.cleanup()
 
     def _ask(self, request: Any) -> Any:
         assert self._process.stdin and self._process.stdout

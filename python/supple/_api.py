@@ -8,7 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from supple import _core
+from supple import _core, _fallbacks
 from supple._module import Module, Source
 from supple._onnx import OnnxSource
 from supple.errors import CompileError, Error
@@ -68,14 +68,14 @@ class Stats:
     compilations: int
     """One for each variant compiled."""
     fallbacks: int = 0
-    """Operators that ran in PyTorch. `supple.compile` never falls back: it refuses the model."""
+    """Runs of an operator in PyTorch, under `torch.compile`. `supple.compile` never falls back."""
     flushes: int = 0
     """Runs of lazily recorded work, of which `supple.compile` has none."""
 
 
 def stats() -> Stats:
     """What Supple has done in this process so far."""
-    return Stats(compilations=_core.compilation_count())
+    return Stats(compilations=_core.compilation_count(), fallbacks=_fallbacks.count())
 
 
 def _thread_count(threads: Any) -> int | None:
