@@ -117,7 +117,7 @@ class Module:
                 seed = call.seed() if self._native.is_random(variant) else 0
                 outputs = self._native.call(variant, inputs, tensor_type, seed)
                 if isinstance(outputs, list):
-                    return _tree.unflatten(convention.result, iter(outputs))
+                    return _tree.unflatten(convention.result, iter(outputs), inputs.caches)
                 refusals.append(outputs)
             variant += 1
 

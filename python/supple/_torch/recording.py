@@ -22,7 +22,6 @@ from supple._torch.snapshot import HeldTensors
 from supple._torch.state import State
 from supple.errors import CompileError
 
-
 READERS = frozenset(
     getattr(torch.Tensor, name)
     for name in "item tolist numpy __array__ __bool__ __int__ __index__ __float__".split()

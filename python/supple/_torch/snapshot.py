@@ -43,7 +43,7 @@ def attributes_restored(model: Any, held: HeldTensors) -> Iterator[list[Replacem
 
     Afterwards the list has the tensors that the model read and then replaced.
     """
-    before: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+    before: dict[int, tuple[dict[Any, Any], dict[Any, Any]]] = {}
     thread = threading.get_ident()
 
     def watch(called: Any, _: Any = None) -> None:
@@ -52,7 +52,8 @@ def attributes_restored(model: Any, held: HeldTensors) -> Iterator[list[Replacem
         for layer in _layers(called):
             if isinstance(layer, torch.jit.ScriptModule):
                 raise CompileError("TorchScript is not supported; give the module it was made from")
-            for table in (layer.__dict__, layer._buffers, layer._parameters):
+            # Hugging Face adds hooks on first use, and notes that in an attribute.
+            for table in (layer.__dict__, layer._buffers, layer._parameters, layer._forward_hooks):
                 before.setdefault(id(table), (table, dict(table)))
 
     watch(model)

@@ -2,17 +2,17 @@
 
 import inspect
 from collections.abc import Callable
-
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from supple import _core, _tree
-from supple._convention import Convention, bind, describe, name_at
 from supple._call import Call
+from supple._convention import Convention, bind, describe, name_at
 from supple._torch import symbols
 from supple._torch.branches import Trace, discharge_branches
+from supple._torch.cache_updates import CacheUpdates
 from supple._torch.dimensions import Declarations, read_dynamic_shapes, require_declared
 from supple._torch.example import Example
 from supple._torch.recording import Recording
@@ -69,7 +69,8 @@ class TorchSource:
         trace = record(held, {}, data)
         while trace.written and self._adopt_state(trace, record(held, {}, data), held):
             trace = record(held, {}, data)
-        self._require_unchanged(held)
+        if self.has_changed(held):
+            raise CompileError("the model has changed since it was compiled; compile it again")
         observed = Example(trace.recorder.observed())
         discharge_branches(trace, lambda forced: record(held, forced, observed))
         native.add_recording(trace.recorder, trace.convention, device.type)
@@ -82,11 +83,12 @@ class TorchSource:
             self._state.add(tensor, [other for other, _ in held.tensors.values()])
         return bool(lasting)
 
-    def _require_unchanged(self, held: HeldTensors) -> None:
+    def has_changed(self, held: HeldTensors) -> bool:
         """Recording the earlier variants again shows any change that bears on their results."""
-        for record, observed, meaning in self._variants:
-            if hash(record(held, {}, observed).meaning) != meaning:
-                raise CompileError("the model has changed since it was compiled; compile it again")
+        return any(
+            hash(record(held, {}, observed).meaning) != meaning
+            for record, observed, meaning in self._variants
+        )
 
     def _record(
         self,
@@ -100,6 +102,7 @@ class TorchSource:
         require_declared(recording, self.declarations or {}, inputs)
         leaves = iter(inputs.values())
         kwargs = {name: _tree.unflatten(spec, leaves) for name, spec in specs.items()}
+        caches = CacheUpdates(kwargs)
         args = [kwargs.pop(name_at(self.positional, i)) for i in range(by_position)]
         try:
             with recording.active(), attributes_restored(self._model, recording.held) as replaced:
@@ -115,7 +118,7 @@ class TorchSource:
         if recording.unsupported:
             lines = "".join(f"\n  {op} at {line}" for op, line in recording.unsupported.items())
             raise CompileError(f"these operators are not supported:{lines}")
-        return _finish(recording, result)
+        return _finish(recording, result, caches)
 
     def _add_input(self, recording: Recording, path: str, value: Any) -> Any:
         if isinstance(value, (int, float)):
@@ -153,7 +156,7 @@ def _write_replaced(recording: Recording, replaced: list[Replacement]) -> None:
         recording.call("copy_", self=each.old, src=value)
 
 
-def _finish(recording: Recording, result: Any) -> _tree.Spec:
+def _finish(recording: Recording, result: Any, caches: CacheUpdates) -> _tree.Spec:
     outputs = []
 
     def leaf(path: str, value: Any) -> _tree.Spec | None:
@@ -163,7 +166,7 @@ def _finish(recording: Recording, result: Any) -> _tree.Spec:
         return _tree.TENSOR if isinstance(value, torch.Tensor) else ["item"]
 
     try:
-        spec = _tree.flatten(result, "the model's result", leaf)
+        spec = caches.flatten_result(result, "the model's result", leaf)
     except TypeError as error:
         raise CompileError(str(error)) from None
     recording.recorder.finish(outputs)
