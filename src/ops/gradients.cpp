@@ -149,7 +149,8 @@ Value adaptive_average_pool_gradient(Value grad, const Shape& input, int rank) {
       const Size cells = g.size(axis), extent = input[axis];
       graph.require(gt(cells, 0), "cannot pool to the size ", cells);
       const Size cell = build::axis_variable(0), position = build::axis_variable(1);
-      const Size start = floor_div(cell * extent, cells), end = ceil_div((cell + 1) * extent, cells);
+      const Size start = floor_div(cell * extent, cells),
+                 end = ceil_div((cell + 1) * extent, cells);
       const Value counts = build::convert(build::iota(graph, {cells, 1}, end - start), g.dtype());
       const Value inside = build::convert(
           build::iota(graph, {cells, extent}, both(le(start, position), lt(position, end))),
@@ -159,6 +160,15 @@ Value adaptive_average_pool_gradient(Value grad, const Shape& input, int rank) {
     }
     return g;
   });
+}
+
+Value padding_gradient(Value grad, int axis, Size before, Size after, Border border) {
+  Shape input = grad.shape();
+  input[axis] = input[axis] - before - after;
+  const Value sources =
+      pad_from_self(positions(grad.graph(), {input[axis]}, 0), 0, before, after, border);
+  return widened(grad,
+                 [&](Value g) { return put(filled(g, 0, input), {sources}, {axis}, g, Op::Add); });
 }
 
 Value standardization_gradient(Value grad, Value standard, Value inverse_deviation,

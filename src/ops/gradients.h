@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/indexing.h"
 #include "ops/linear.h"
 #include "ops/normalization.h"
 #include "ops/pooling.h"
@@ -24,6 +25,9 @@ Value max_pool_gradient(Value grad, const Shape& input, Value positions, int ran
 Value average_pool_gradient(Value grad, const Shape& input, const Pooling& pooling,
                             bool count_padding, int64_t divisor);
 Value adaptive_average_pool_gradient(Value grad, const Shape& input, int rank);
+
+/// Of `pad_from_self`.
+Value padding_gradient(Value grad, int axis, Size before, Size after, Border border);
 
 /// Of `(x - mean) * inverse_deviation`, which is `standard`, where both are taken from `x` itself.
 Value standardization_gradient(Value grad, Value standard, Value inverse_deviation,

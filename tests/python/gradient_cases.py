@@ -43,9 +43,16 @@ def adaptive_average_pool(x, *sizes):
     return getattr(aten, f"_adaptive_avg_pool{len(sizes)}d_backward")(result, x)
 
 
+def padding(x, kind, *amounts):
+    name = f"{kind}_pad{len(amounts) // 2}d"
+    return getattr(aten, f"{name}_backward")(getattr(aten, name)(x, amounts).cos(), x, amounts)
+
+
 def layer_norm(x, weight):
     _, mean, scale = aten.native_layer_norm(x, weight.shape, weight, weight, 0.1)
-    return aten.native_layer_norm_backward(x.cos(), x, weight.shape, mean, scale, weight, weight, ALL)
+    return aten.native_layer_norm_backward(
+        x.cos(), x, weight.shape, mean, scale, weight, weight, ALL
+    )
 
 
 def batch_norm(x, trains):
@@ -96,7 +103,15 @@ CASES = [
     lambda image: average_pool(image, 2, 3, 2, 1, ceil_mode=True, count=False),
     lambda image: average_pool(image, 2, 2, 3, 1, ceil_mode=True, divisor=5),
     lambda video: average_pool(video, 3, 2, 1, 1),
-    lambda image, video: (adaptive_average_pool(image, 3, 9), adaptive_average_pool(video, 2, 1, 4)),
+    lambda image, video: (
+        adaptive_average_pool(image, 3, 9),
+        adaptive_average_pool(video, 2, 1, 4),
+    ),
+    lambda signal: (padding(signal, "reflection", 2, 1), padding(signal, "replication", 0, 3)),
+    lambda image: padding(image, "reflection", 2, 1, 0, 2),
+    lambda image: padding(image, "replication", 2, -1, 1, 3),
+    lambda video: padding(video, "reflection", 1, 1, 0, 1, 2, 0),
+    lambda video: padding(video, "replication", 1, 1, 0, 1, 2, 0),
     lambda stack, row: layer_norm(stack, row),
     lambda image: (batch_norm(image, True), batch_norm(image, False)),
     lambda signal: group_norm(signal),

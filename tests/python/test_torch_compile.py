@@ -208,6 +208,13 @@ def test_inputs_with_any_strides():
         assert_same(function, compiled, lambda view=view: (view(torch.randn(6, 5)),))
 
 
+def test_as_strided_reaches_the_memory_around_an_input():
+    def function(x):
+        return x.as_strided((2, 2), (1, 3), 1) * 2, (x * 2).as_strided((3,), (2,))
+
+    assert_same(function, strictly(function), lambda: (torch.randn(12)[2:8],))
+
+
 @pytest.mark.parametrize("tracks_gradients", [False, True])
 def test_overlapping_inputs(tracks_gradients):
     weight = torch.ones((), requires_grad=tracks_gradients)

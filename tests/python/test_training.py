@@ -69,7 +69,9 @@ class Transformer(nn.Module):
     @staticmethod
     def batch(rng):
         """Each token is one more than the last."""
-        return ((torch.randint(12, (rng.randint(3, 7), 1)) + torch.arange(rng.randint(8, 20))) % 12,)
+        return (
+            (torch.randint(12, (rng.randint(3, 7), 1)) + torch.arange(rng.randint(8, 20))) % 12,
+        )
 
 
 def train(model, run, batches):
@@ -157,7 +159,9 @@ def test_gradients(name):
         for got, want in zip(compiled(x), function(x), strict=True):
             grad = torch.randn_like(want)
             gradients = [torch.autograd.grad(y, x, grad, retain_graph=True) for y in (got, want)]
-            torch.testing.assert_close((got, gradients[0]), (want, gradients[1]), rtol=1e-4, atol=1e-5)
+            torch.testing.assert_close(
+                (got, gradients[0]), (want, gradients[1]), rtol=1e-4, atol=1e-5
+            )
 
 
 def test_dropout_masks_the_gradient_as_it_did_the_result():
@@ -178,10 +182,19 @@ def test_autocast():
     torch.testing.assert_close(*gradients, rtol=0.02, atol=0.02)
 
 
+class Wide(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Linear(6, 600), nn.ReLU(), nn.Linear(600, 600), nn.Linear(600, 1))
+
+    def forward(self, x):
+        """Dynamo would not start in a `forward` of PyTorch's own."""
+        return super().forward(x)
+
+
 def one_rank(rank, store):
     torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(6, 600), nn.ReLU(), nn.Linear(600, 600), nn.Linear(600, 1))
+    model = Wide()
     twin = copy.deepcopy(model)
     # The weights overflow the first bucket, so Dynamo cuts the graph there.
     ours, theirs = map(nn.parallel.DistributedDataParallel, (model, twin))
@@ -194,7 +207,7 @@ def one_rank(rank, store):
     with torch.no_grad():
         torch.testing.assert_close(compiled(*batches[0]), theirs(*batches[0]))
     torch.distributed.destroy_process_group()
-    print(model[0].weight.sum().item(), supple.stats().compilations > 0)
+    print(model[0].weight.sum().item(), supple.stats().compilations >= 4)
 
 
 def test_distributed_data_parallel(tmp_path, monkeypatch):

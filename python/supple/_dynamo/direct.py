@@ -102,7 +102,9 @@ def _is_weight(node: Node, value: Any) -> bool:
 
 def _is_plain(node: Node) -> bool:
     name = screening.name_of(node)
-    if node.op == "call_module" or screening.obstacle(node) or _changes_metadata(name):
+    if node.op == "call_module" or screening.obstacle(node):
+        return False
+    if screening.addresses_memory(node) or _changes_metadata(name):
         return False
     home = getattr(node.target, "__module__", None) or ""
     if "functorch" in home or "forward_ad" in home:
@@ -126,6 +128,8 @@ def _leaves_autograd_alone(nodes: list[Node]) -> bool:
         if node.target is torch._C._set_grad_enabled:
             is_enabled = bool(node.args[0])
         tensors = (t for each in (node, *node.all_input_nodes) for t in traced.tensors_of(each))
-        if node.kwargs.get("requires_grad") or (is_enabled and any(t.requires_grad for t in tensors)):
+        if node.kwargs.get("requires_grad") or (
+            is_enabled and any(t.requires_grad for t in tensors)
+        ):
             return False
     return is_enabled == torch.is_grad_enabled()

@@ -96,7 +96,9 @@ class Program:
                 _modules[key] = module
         self._module = module
         self._written = [
-            i for i, node in enumerate(inputs) if "val" not in node.meta and traced.was_written(node)
+            i
+            for i, node in enumerate(inputs)
+            if "val" not in node.meta and traced.was_written(node)
         ]
 
     def run(self, *inputs: Any) -> tuple[Any, ...]:

@@ -106,7 +106,9 @@ def spelling(nodes: Sequence[Node], numbers: dict[Node, Hashable]) -> Hashable:
     def spell(value: Any) -> Hashable:
         if not isinstance(value, Node):
             # Text tells 1 from 1.0 and True, and 0.0 from -0.0.
-            return repr(value) if isinstance(value, (*_PLAIN, torch.memory_format)) else _Same(value)
+            return (
+                repr(value) if isinstance(value, (*_PLAIN, torch.memory_format)) else _Same(value)
+            )
         if value in numbers:
             return ("node", numbers[value])
         found = attribute(value)

@@ -48,6 +48,11 @@ def obstacle(node: Node) -> str | None:
     return None
 
 
+def addresses_memory(node: Node) -> bool:
+    """Whether its meaning rests on strides and offsets, which a module's inputs do not have."""
+    return "_strided" in name_of(node)
+
+
 def device_of(node: Node) -> torch.device | None:
     tensors = (t for each in (node, *node.all_input_nodes) for t in traced.tensors_of(each))
     return next((tensor.device for tensor in tensors), None)

@@ -17,6 +17,9 @@ from supple._dynamo.options import Options
 from supple._dynamo.program import Program
 from supple.errors import CompileError
 
+_WITHOUT_ARITHMETIC = ("aten.as_strided", "aten.empty_strided", "aten.new_empty_strided")
+"""PyTorch makes these views and allocations, as it does the views among a program's results."""
+
 
 @dataclass
 class _Step:
@@ -44,6 +47,8 @@ class SplitGraph:
         self._remaining = _with_items_adjacent(graph)
         self._steps: list[_Step] = []
         self._refused: set[Any] = set()
+        addressing = filter(screening.addresses_memory, self._remaining)
+        self._addressed = {_owner(each) for node in addressing for each in node.all_input_nodes[:1]}
         self._lock = threading.Lock()
 
     def __call__(self, inputs: list[Any]) -> Any:
@@ -68,12 +73,16 @@ class SplitGraph:
 
     def _add_step(self, values: replay.Values) -> None:
         first = self._remaining[0]
+        if screening.name_of(first) in _WITHOUT_ARITHMETIC:
+            return self._add_pytorch_step(first, None)
         nodes = self._candidates()
-        reason = CompileError(screening.obstacle(first) or "")
+        reason = CompileError(self._obstacle(first) or "")
         while nodes:
             inputs, outputs = self._boundary(nodes)
             try:
-                program = Program(nodes, inputs, outputs, [values[n] for n in inputs], self._options)
+                program = Program(
+                    nodes, inputs, outputs, [values[n] for n in inputs], self._options
+                )
                 return self._append(nodes, program.run)
             except CompileError as error:
                 reason = CompileError(str(error))
@@ -85,7 +94,15 @@ class SplitGraph:
                 while traced.is_item(node):
                     node = node.all_input_nodes[0]
                 nodes = nodes[: nodes.index(node)]
-        self._add_fallback(first, reason)
+        self._add_pytorch_step(first, reason)
+
+    def _obstacle(self, node: Node) -> str | None:
+        # A module packs what it takes and gives, which would move the elements addressed.
+        exact = node.all_input_nodes[:1] if screening.addresses_memory(node) else []
+        exact += [node] if node in self._addressed else []
+        if not all(traced.is_dense(tensor) for each in exact for tensor in traced.tensors_of(each)):
+            return f"{screening.name_of(node)} with gaps between its elements is not supported"
+        return screening.obstacle(node)
 
     def _candidates(self) -> list[Node]:
         """As many of the next nodes as are likely to compile together."""
@@ -95,13 +112,15 @@ class SplitGraph:
             if not traced.is_item(node):
                 own = screening.device_of(node)
                 device = device or own
-                is_doubtful = bool(nodes) and node.target in self._refused
-                if is_doubtful or screening.obstacle(node) or own not in (None, device):
+                # Only at a cut is a tensor sure to be laid out as it was traced.
+                starts_step = screening.addresses_memory(node) or node.target in self._refused
+                if (starts_step and nodes) or self._obstacle(node) or own not in (None, device):
                     break
             nodes.append(node)
         return nodes
 
-    def _add_fallback(self, node: Node, reason: CompileError) -> None:
+    def _add_pytorch_step(self, node: Node, reason: CompileError | None) -> None:
+        """With a reason, it is a fallback."""
         nodes = [node]
         for later in self._remaining[1:]:
             if not traced.is_item(later):
@@ -111,7 +130,8 @@ class SplitGraph:
         name = screening.name_of(node)
 
         def run(*given: Any) -> list[Any]:
-            self._options.fall_back(name, reason)
+            if reason:
+                self._options.fall_back(name, reason)
             values = dict(zip(inputs, given, strict=True))
             replay.run(nodes, values)
             return [values[each] for each in outputs]
@@ -121,15 +141,26 @@ class SplitGraph:
     def _boundary(self, nodes: list[Node]) -> tuple[list[Node], list[Node]]:
         inside = set(nodes)
         taken = dict.fromkeys(argument for node in nodes for argument in node.all_input_nodes)
-        inputs = [n for n in taken if n not in inside and (n.op != "get_attr" or n in self._constants)]
+        inputs = [
+            n for n in taken if n not in inside and (n.op != "get_attr" or n in self._constants)
+        ]
         return inputs, [node for node in nodes if not inside.issuperset(node.users)]
 
     def _append(self, nodes: list[Node], run: Callable[..., Sequence[Any]]) -> None:
         inputs, outputs = self._boundary(nodes)
         remaining = self._remaining[len(nodes) :]
         later = {*remaining, self._graph.graph.output_node()}
-        self._steps.append(_Step(run, inputs, outputs, [n for n in inputs if later.isdisjoint(n.users)]))
+        self._steps.append(
+            _Step(run, inputs, outputs, [n for n in inputs if later.isdisjoint(n.users)])
+        )
         self._remaining = remaining
+
+
+def _owner(node: Node) -> Node:
+    """The node that made the memory in which this one's value lies."""
+    while traced.is_view(node):
+        node = node.all_input_nodes[0]
+    return node
 
 
 def _with_items_adjacent(graph: GraphModule) -> list[Node]:

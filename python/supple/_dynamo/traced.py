@@ -71,6 +71,18 @@ def memory_order(tensor: torch.Tensor) -> tuple[int, ...] | None:
     return tuple(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
 
 
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether its elements fill their memory from its start, in some order."""
+    expected = 1
+    for stride, size in sorted(
+        zip(map(_typical, tensor.stride()), map(_typical, tensor.shape), strict=True)
+    ):
+        if size > 1 and stride != expected:
+            return False
+        expected *= max(size, 1)
+    return expression(tensor.storage_offset()) == 0
+
+
 def _typical(size: Any) -> int:
     found = expression(size)
     if isinstance(found, int):

@@ -47,8 +47,8 @@ List convolution_backward(C c) {
     return ops::convolution_weight_gradient(transposed ? x : grad, transposed ? grad : x,
                                             weights.shape(), steps, groups);
   };
-  return masked(c,
-                {of_input, of_weights, [&] { return ops::sum(grad, {all_but_channels(x.rank())}); }});
+  return masked(
+      c, {of_input, of_weights, [&] { return ops::sum(grad, {all_but_channels(x.rank())}); }});
 }
 
 auto max_pool_backward(int rank) {
@@ -70,6 +70,18 @@ auto adaptive_average_pool_backward(int rank) {
   return [rank](C c) {
     return laid_out_like_input(
         c, ops::adaptive_average_pool_gradient(gradient(c), c.self().shape(), rank));
+  };
+}
+
+auto padding_backward(ops::Border border) {
+  return [border](C c) {
+    const Sizes padding = c.sizes("padding");
+    Value grad = gradient(c);
+    for (int i = 0; i + 1 < std::ssize(padding); i += 2) {
+      grad = ops::padding_gradient(grad, normalize_axis(-1 - i / 2, grad.rank()), padding[i],
+                                   padding[i + 1], border);
+    }
+    return laid_out_like_input(c, build::reshape(grad, c.self().shape()));
   };
 }
 
@@ -181,6 +193,12 @@ Table gradient_operators() {
       {"native_batch_norm_backward", batch_norm_backward},
       {"native_group_norm_backward", group_norm_backward},
       {"native_layer_norm_backward", layer_norm_backward},
+      {"reflection_pad1d_backward", padding_backward(ops::Border::Reflect)},
+      {"reflection_pad2d_backward", padding_backward(ops::Border::Reflect)},
+      {"reflection_pad3d_backward", padding_backward(ops::Border::Reflect)},
+      {"replication_pad1d_backward", padding_backward(ops::Border::Replicate)},
+      {"replication_pad2d_backward", padding_backward(ops::Border::Replicate)},
+      {"replication_pad3d_backward", padding_backward(ops::Border::Replicate)},
   };
 }
 
