@@ -1,15 +1,60 @@
 #include "ops/convolution.h"
 
+#include "ops/reduction.h"
 #include "ops/shape.h"
 
 namespace supple::ops {
+namespace {
+
+/// For the types that have no tuned kernel: one sum over the channels and the window.
+Value convolution_as_sum(Value x, Value weights, const build::Sliding& sliding, int64_t groups) {
+  Graph& graph = x.graph();
+  const int space = x.rank() - 2;
+  const auto on_all_axes = [](Sizes sizes, Size other) {
+    sizes.insert(sizes.begin(), 2, other);
+    return sizes;
+  };
+  x = build::pad(x, like(x, 0), on_all_axes(sliding.before, 0), on_all_axes(sliding.after, 0));
+  const Sizes window = part_of(weights.shape(), 2, weights.rank());
+  const Shape slid =
+      build::window(x, Op::Add, on_all_axes(window, 1), on_all_axes(sliding.strides, 1),
+                    on_all_axes(sliding.dilations, 1))
+          .shape();
+  graph.require(eq(mod(weights.size(0), groups), 0), "cannot split ", weights.size(0),
+                " channels into ", Size(groups), " groups");
+
+  // The terms are [batch, group, channel out, space..., channel in, window...].
+  Shape terms = with_axis(slid, 1, groups);
+  terms[2] = floor_div(weights.size(0), groups);
+  const int first_summed = space + 3;
+  terms.insert(terms.end(), weights.shape().begin() + 1, weights.shape().end());
+  const auto at = build::axis_variable;
+  Values index = {build::iota(graph, terms, at(0)),
+                  build::iota(graph, terms, at(1) * weights.size(1) + at(first_summed))};
+  Over summed{{first_summed}};
+  Shape filters = terms;
+  filters[0] = 1;
+  for (int i = 0; i < space; ++i) {
+    summed.axes.push_back(first_summed + 1 + i);
+    filters[3 + i] = 1;
+    index.push_back(build::iota(
+        graph, terms,
+        at(3 + i) * sliding.strides[i] + at(summed.axes.back()) * sliding.dilations[i]));
+  }
+  const Value total = sum(build::gather(x, index, build::identity_permutation(x.rank())) *
+                              build::reshape(weights, filters),
+                          summed);
+  return build::reshape(total, merge_axes(total.shape(), 1, 3));
+}
+
+}  // namespace
 
 Value convolution(Value x, Value weights, Value bias, const build::Sliding& sliding,
                   int64_t groups) {
   if (x.rank() < 3 || x.rank() != weights.rank() || x.dtype() != weights.dtype() ||
-      compute_type(x.dtype()) != DType::F32) {
+      x.dtype() == DType::Bool || groups <= 0) {
     throw CompileError(
-        "needs an input and weights of one rank, in float32 or a 16-bit float, but has {} and {}",
+        "needs an input and weights of one rank and one numeric type, but has {} and {}",
         type_text(x.dtype(), x.shape()), type_text(weights.dtype(), weights.shape()));
   }
   Graph& graph = x.graph();
@@ -27,6 +72,10 @@ Value convolution(Value x, Value weights, Value bias, const build::Sliding& slid
   if (bias)
     graph.require(eq(bias.count(), weights.size(0)), "the bias must have ", weights.size(0),
                   " elements");
+  if (compute_type(x.dtype()) != DType::F32) {
+    const Value result = convolution_as_sum(x, weights, sliding, groups);
+    return bias ? result + along_axis(build::convert(bias, x.dtype()), 1, x.rank()) : result;
+  }
   const Value filters = move_axis(move_axis(build::convert(weights, DType::F32), 1, -1), 0, -1);
   return widened(x, [&](Value wide) {
     const Value result = build::conv(move_axis(wide, 1, -1), filters, sliding);

@@ -96,6 +96,12 @@ Value lowest_like(Value x) {
   return scalar(x.graph(), dtype, is_signed(dtype) ? INT64_MIN >> (64 - 8 * byte_width(dtype)) : 0);
 }
 
+Value identity_like(Value x, Op combiner) {
+  if (combiner == Op::Max) return lowest_like(x);
+  if (combiner != Op::Min) return like(x, combiner == Op::Mul ? 1 : 0);
+  return is_float(x.dtype()) ? -lowest_like(x) : logical_not(lowest_like(x));
+}
+
 Size size_from(Value x, std::string_view name) {
   x = build::reshape(x, {});
   if (const std::optional<Size> known = symbolic_element(x, {})) return x.graph().simplify(*known);

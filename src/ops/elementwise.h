@@ -14,6 +14,8 @@ Value scalar(Graph& graph, DType dtype, Real number);
 Value like(Value x, double number);
 /// The scalar that no element of `x` can be less than.
 Value lowest_like(Value x);
+/// The scalar that changes nothing when combined by Add, Mul, Min or Max.
+Value identity_like(Value x, Op combiner);
 /// The one element of an integer or bool tensor: an expression if it follows from sizes, and
 /// otherwise a new symbol, named like `name`, that is read at run time.
 Size size_from(Value x, std::string_view name);

@@ -118,7 +118,11 @@ Value pad_from_self(Value x, int axis, Size before, Size after, Border border) {
   graph.require(gt(extent, 0), "cannot pad a tensor of shape ", x.shape(),
                 " with its own elements");
   Size source = clamp(at, 0, extent - 1);
-  if (border == Border::Wrap) source = mod(at, extent);
+  if (border == Border::Wrap) {
+    // Negative padding crops first, and what is left wraps around.
+    const Size first = max(-before, 0), kept = extent - first - max(-after, 0);
+    source = first + mod(at - first, max(kept, 1));
+  }
   if (border == Border::Reflect) {
     graph.require(lt(max(before, after), extent), "cannot reflect ", max(before, after),
                   " elements of a dimension of size ", extent);

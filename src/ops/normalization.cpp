@@ -66,6 +66,14 @@ Value group_norm(Value x, Size groups, Value weight, Value bias, double epsilon)
   });
 }
 
+Value instance_norm(Value x, Value weight, Value bias, double epsilon) {
+  if (x.rank() < 2) throw CompileError("needs a batch of channels, but has rank {}", x.rank());
+  return widened(x, [&](Value y) {
+    return affine(standardize(y, trailing(y, 2), epsilon), per_channel(weight, y),
+                  per_channel(bias, y));
+  });
+}
+
 Value batch_norm(Value x, Value mean, Value variance, Value weight, Value bias, double epsilon) {
   return widened(x, [&](Value y) {
     if (!mean) {

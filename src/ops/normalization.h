@@ -16,6 +16,7 @@ Value layer_norm(Value x, int first_axis, Value weight, Value bias, double epsil
 Value rms_norm(Value x, int first_axis, Value weight, double epsilon);
 /// These take channels on axis 1.
 Value group_norm(Value x, Size groups, Value weight, Value bias, double epsilon);
+Value instance_norm(Value x, Value weight, Value bias, double epsilon);
 /// With no mean and variance, it takes those of the batch.
 Value batch_norm(Value x, Value mean, Value variance, Value weight, Value bias, double epsilon);
 

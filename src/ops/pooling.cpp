@@ -48,11 +48,23 @@ Size covered(const Pooling& pooling, int i, Size low, Size high) {
          max(ceil_div(low - start, dilation), 0);
 }
 
+/// The windows of an adaptive pool, over a grid of cells by steps that is wide enough for each.
+struct AdaptiveWindows {
+  Shape grid;
+  Size start, end;
+};
+
+AdaptiveWindows adaptive_windows(Size extent, Size output) {
+  const Size cell = build::axis_variable(0);
+  return {{output, ceil_div(extent, output) + 1},
+          floor_div(cell * extent, output),
+          ceil_div((cell + 1) * extent, output)};
+}
+
 Value adaptive_sum(Value x, int axis, Size output) {
   Graph& graph = x.graph();
-  const Size extent = x.size(axis), cell = build::axis_variable(0), step = build::axis_variable(1);
-  const Size start = floor_div(cell * extent, output), end = ceil_div((cell + 1) * extent, output);
-  const Shape cells = {output, ceil_div(extent, output) + 1};
+  const Size step = build::axis_variable(1);
+  const auto [cells, start, end] = adaptive_windows(x.size(axis), output);
   const Value picked = build::gather(x, {build::iota(graph, cells, start + step)}, {axis});
   Shape shape = cells;
   shape.resize(picked.rank(), 1);
@@ -132,6 +144,34 @@ Value adaptive_average_pool(Value x, const Sizes& output) {
     }
     return y;
   });
+}
+
+std::pair<Value, Value> adaptive_max_pool(Value x, const Sizes& output) {
+  Graph& graph = x.graph();
+  const int first = first_pooled_axis(x, output.size());
+  const Shape space = part_of(x.shape(), first, x.rank());
+  Value places =
+      broadcast_to(build::reshape(positions(graph, {product(space)}, 0), space), x.shape());
+  for (int axis = first; axis < x.rank(); ++axis) {
+    const Size cells = output[axis - first];
+    graph.require(both(gt(x.size(axis), 0), gt(cells, 0)), "cannot pool a dimension of size ",
+                  x.size(axis), " to the size ", cells);
+    // A short window repeats its last element, which changes no maximum.
+    const auto [grid, start, end] = adaptive_windows(x.size(axis), cells);
+    const Value at = build::iota(graph, grid, min(start + build::axis_variable(1), end - 1));
+    const auto windows = [&](Value all) {
+      return cells == 1 ? unsqueeze(move_axis(all, axis, 0), 0) : build::gather(all, {at}, {axis});
+    };
+    const Value values = windows(x), offsets = windows(places);
+    const Value largest = extreme(values, Op::Max, {{1}, true});
+    const Value last_nan = reduce(where(is_nan(values), offsets, like(at, -1)), Op::Max, {{1}});
+    const Value first_largest =
+        reduce(where(equal(values, largest), offsets, scalar(graph, DType::I64, product(space))),
+               Op::Min, {{1}});
+    places = move_axis(where(less(last_nan, like(at, 0)), first_largest, last_nan), 0, axis);
+    x = move_axis(build::reshape(largest, last_nan.shape()), 0, axis);
+  }
+  return {x, places};
 }
 
 }  // namespace supple::ops

@@ -19,5 +19,7 @@ Value max_pool_positions(Value x, const Pooling& pooling);
 /// `divisor` overrides the count of elements, if it is not zero.
 Value average_pool(Value x, const Pooling& pooling, bool count_padding, int64_t divisor = 0);
 Value adaptive_average_pool(Value x, const Sizes& output);
+/// The maxima, and their offsets as `max_pool_positions` gives them.
+std::pair<Value, Value> adaptive_max_pool(Value x, const Sizes& output);
 
 }  // namespace supple::ops

@@ -12,6 +12,8 @@ Shape without_axis(Shape shape, int axis);
 Shape merge_axes(const Shape& shape, int begin, int end);
 
 Value unsqueeze(Value x, int64_t axis);
+/// Many operators take a scalar as a vector of one.
+inline Value at_least_vector(Value x) { return x.rank() == 0 ? unsqueeze(x, 0) : x; }
 /// The permutation that takes axis `from` to position `to`.
 Axes moving_axis(int rank, int64_t from, int64_t to);
 Axes swapping_axes(int rank, int64_t a, int64_t b);

@@ -7,6 +7,13 @@ from random_programs import weight
 
 aten, u16 = torch.ops.aten, torch.uint16
 bias, mean, variance = weight(4), weight(4) / 2, weight(4).abs() + 1
+REDUCERS = ["sum", "prod", "mean", "amax", "amin"]
+
+
+def bags(ids):
+    """Offsets into a row of `ids`, with an empty bag among them."""
+    return torch.tensor([0, 1, 1, 2, 3]) * ids.shape[1] // 3
+
 
 POINTWISE = [
     lambda special, odd: (special + odd, special - odd, special * odd, special / odd),
@@ -127,10 +134,20 @@ CREATION = [
     lambda x: (x.flip(0), x.flip(0, 1), x.repeat(2, 3), x.repeat(2, 1, 0)),
     lambda x: (x.roll(2, 1), x.roll((1, -1), (0, 1)), x.roll(3)),
     lambda special: (special.tril(), special.triu(1), special.tril(-2)),
+    lambda x: (torch.eye(len(x)), torch.eye(*x.shape, dtype=torch.bool)),
+    lambda x: (x.diag_embed(), x.diag_embed(2, 2, 0), x.diag_embed(-1, 0, 1)),
+    lambda x: (
+        torch.empty_strided(x.shape, (1, len(x))).copy_(x),
+        aten._assert_async(x.sum() < 1e9),
+    ),
+    lambda x: (x.new_empty_strided((2, 2), (5, 2)).fill_(1), F.pad(x[None], (-1, 2), "circular")),
+    lambda x: torch.empty_permuted(x.shape, (1, 0)).copy_(x).as_strided([x.numel()], [1]),
 ]
 INDEXING = [
     lambda ids, x: (F.embedding(ids, x.t()), F.embedding(ids.int() % 5, weight(5, 19))),
-    lambda ids: F.one_hot(ids % 4, 5),
+    lambda ids: (F.one_hot(ids % 4, 5), F.one_hot(ids)),
+    lambda x, ids: (x.take(ids - 1), x.take_along_dim(ids[:1], 1), x.take_along_dim(ids)),
+    lambda scalar, ids: (scalar.gather(0, ids[0] * 0), scalar.index_select(0, ids[0, :1] * 0)),
     lambda x, ids: (x.gather(1, ids), x.gather(1, ids[:1, :2]), x.t().gather(0, ids.t())),
     lambda x, ids: (x.index_select(1, ids.flatten()), x.index_select(0, ids.flatten()[:0])),
     lambda x, ids: (x[:, ids], x[:, -1 - ids], x[:, [0, -1]], aten.index(x, [None, ids])),
@@ -195,6 +212,40 @@ NETWORK = [
     lambda x, row: (F.rms_norm(x, row.shape, row), F.rms_norm(x, x.shape, eps=0.1)),
     lambda image: F.scaled_dot_product_attention(image, image.flip(2), image.cos()),
     lambda double: F.scaled_dot_product_attention(double, double, double, is_causal=True),
+    lambda x, y: (torch.einsum("ik,jk->ij", x, y), torch.einsum("ij,ij->i", x, y)),
+    lambda image: (torch.einsum("bhqd,bhkd->bhqk", image, image), torch.einsum("...ji", image)),
+    lambda x, y, row: (torch.einsum("ii,ij,j", x @ y.t(), y, row), torch.einsum("i,j", row, row)),
+    lambda stack, column: torch.einsum("...ij,ij->j...", stack, column),
+    lambda stack, column: torch.addbmm(column, stack, stack.mT, beta=2),
+    lambda signal: F.bilinear(signal.mT, signal.mT[..., :3], weight(4, 4, 3), bias),
+    lambda image: F.conv2d(image.double(), weight(4, 2, 2, 3).double(), bias.double(), 2, 1, 2, 2),
+    lambda signal: F.conv_transpose1d(signal.double(), weight(4, 3, 3).double(), None, 2, 1, 1),
+    lambda video: F.conv_transpose3d(video, weight(4, 4, 1, 2, 2), bias, 2),
+    lambda signal: aten._convolution(
+        signal, weight(4, 4, 1), bias, [1], [0], [1], 0, [0], 1, 0, 0, 0
+    ),
+    lambda special: F.max_pool1d(special, 3, 2, 1, return_indices=True),
+    lambda special: F.adaptive_max_pool1d(special, 3, True),
+    lambda special: [F.adaptive_max_pool2d(special[None], n, True) for n in (1, (3, 9))],
+    lambda video: F.adaptive_max_pool3d(video.round(), (2, None, 3), True),
+    lambda image, running: F.batch_norm(image, *running, bias, bias, True, 0.3),
+    lambda image, running: (F.instance_norm(image, *running, bias, eps=0.1), running * 2),
+    lambda image, running: F.instance_norm(image, *running, use_input_stats=False),
+    lambda image, running: aten.native_batch_norm(image, bias, None, *running, False, 0.3, 0.1),
+    lambda image, running: aten._native_batch_norm_legit(image, bias, bias, *running, True, 0.3, 1),
+    lambda image: aten._native_batch_norm_legit_functional(
+        image, None, None, mean, bias, True, 1, 1
+    ),
+    lambda image, running: aten._batch_norm_with_update(image, bias, bias, *running, 0.3, 0.1),
+    lambda image: aten._batch_norm_with_update_functional(image, bias, bias, mean, bias, 0.3, 1),
+    lambda image: aten._batch_norm_no_update(image, bias, bias, mean, variance, 0.3, 1),
+    lambda ids, x: [F.embedding_bag(ids, x.t(), mode=mode) for mode in ("sum", "mean", "max")],
+    lambda ids, x, y: F.embedding_bag(ids, x.t(), mode="sum", per_sample_weights=y, padding_idx=-1),
+    lambda ids, special: F.embedding_bag(ids[0], special.t(), bags(ids), mode="max", padding_idx=0),
+    lambda ids, x: F.embedding_bag(ids[0], x.t(), bags(ids), include_last_offset=True),
+    lambda ids, x: aten._embedding_bag(x.t(), ids[0], bags(ids), False, 2),
+    lambda ids, x: aten._embedding_bag_forward_only(x.t(), ids[0].int(), bags(ids), False, 1)[0],
+    lambda ids, x: F.embedding(ids, x.t(), max_norm=1.5),
 ]
 FROM_DATA = [
     lambda special: (special.cumsum(0), special.cumsum(1) * 2, special.cumprod(-1)),
@@ -218,6 +269,13 @@ FROM_DATA = [
     lambda image, ids: image.__setitem__((0, slice(None), slice(None), ids[0, :1]), 5.0),
     lambda stack, x: stack.__setitem__(([1], slice(None), [0]), x[:, 0]),
     lambda x, ids: (x.repeat_interleave(ids[0], 1), torch.repeat_interleave(ids.flatten())),
+    lambda x, y, ids: [x.scatter_reduce(1, ids, y, how) for how in REDUCERS],
+    lambda x, y, ids: [x.scatter_reduce(1, ids, y, how, include_self=False) for how in REDUCERS],
+    lambda i, j, ids: [
+        i.index_reduce(1, ids[0], j, how, include_self=False) for how in REDUCERS[1:]
+    ],
+    lambda x, y, ids: (x.put(ids - 1, y, True), y.t().put_(ids[:1, :1], x[:1, :1])),
+    lambda p: (p.nonzero_static(size=9), p.nonzero_static(size=len(p), fill_value=7)),
     lambda ids: ids.flatten().bincount(minlength=3),
     lambda x, ids: F.pad(ids[0], (1, 0)).bincount(F.pad(x[0], (1, 0))),
 ]
@@ -231,8 +289,6 @@ DECOMPOSED = [
     lambda signal: (F.glu(signal, 1), F.prelu(signal, bias)),
     lambda x, y: (F.normalize(x), F.cosine_similarity(x, y), F.pairwise_distance(x, y)),
     lambda x, y: (F.mse_loss(x, y), F.l1_loss(x, y, reduction="none"), torch.logaddexp(x, y)),
-    lambda x, y: (torch.einsum("ik,jk->ij", x, y), torch.einsum("ij,ij->i", x, y)),
-    lambda image: torch.einsum("bhqd,bhkd->bhqk", image, image),
     lambda row, x: (torch.outer(row, row), row.dot(row), x.mv(row), torch.tensordot(x, x.t(), 1)),
     lambda x: (x.movedim(0, 1), x.swapaxes(0, 1), x.ravel(), x.tile(2), x.rot90()),
     lambda x, y: (torch.hstack([x, y]), torch.vstack([x, y]), torch.concat([x, y])),

@@ -53,6 +53,7 @@ INPUTS = {
     "p": lambda m, n: torch.rand(m, n) < 0.5,
     "q": lambda m, n: torch.rand(m, n) < 0.5,
     "ids": lambda m, n: torch.randint(max(n, 1), (m, n)),
+    "running": lambda m, n: torch.rand(2, 4) + 0.5,
     "stack": lambda m, n: torch.randn(2, m, n),
     "signal": lambda m, n: torch.randn(m, 4, n),
     "image": lambda m, n: torch.randn(2, 4, m, n),
@@ -82,7 +83,7 @@ def compiled(case):
         return supple.compile(case, inputs_for(case, SIZES[0])), reached
 
 
-@pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom", "ignore:.*in beta")
 @pytest.mark.parametrize("case", CASES + DECOMPOSED, ids=name_of)
 def test_operator(case):
     module, _ = compiled(case)

@@ -113,7 +113,12 @@ def _handles(tree: Any) -> list[_core.Tensor]:
 def _schema(op: Any) -> tuple[str | None, list[str], dict[str, Any], list[str]]:
     """Its name if the table has it, its parameters, their defaults, and those that it writes to."""
     parameters = op._schema.arguments
-    written = [p.name for p in parameters if p.alias_info and p.alias_info.is_write]
+    # Batch normalisation updates its statistics, but they are not its result.
+    written = [
+        p.name
+        for p in parameters
+        if p.alias_info and p.alias_info.is_write and not p.name.startswith("running_")
+    ]
     known = (
         op.namespace in ("aten", "torchvision")
         and _core.is_supported(op._opname)

@@ -24,6 +24,34 @@ auto factory(std::optional<int64_t> constant) {
   };
 }
 
+Tensor empty_strided(C c) {
+  const Shape shape = c.sizes("size");
+  const Sizes strides = c.sizes("stride");
+  if (shape.size() != strides.size()) throw CompileError("needs a stride for each dimension");
+  const DType dtype = c.has("self") ? c.self().dtype() : DType::F32;
+  if (const std::optional<Axes> order = dense_order(c.graph, shape, strides))
+    return {filled(c, number(0), dtype, shape), *order};
+  Size length = 1;
+  for (size_t i = 0; i < shape.size(); ++i) length = length + max(shape[i] - 1, 0) * strides[i];
+  return Tensor(filled(c, number(0), dtype, {length})).as_strided(shape, strides, 0);
+}
+
+Tensor empty_permuted(C c) {
+  const Value zeros = filled(c, number(0), DType::F32, c.sizes("size"));
+  Axes order;
+  for (const int64_t axis : c.integers("physical_layout"))
+    order.push_back(normalize_axis(axis, zeros.rank()));
+  if (!std::ranges::is_permutation(order, build::identity_permutation(zeros.rank())))
+    throw CompileError("{} is not an order of {} dimensions", order, zeros.rank());
+  return {zeros, order};
+}
+
+Value eye(C c) {
+  const Value ones = build::iota(c.graph, {c.size("n"), c.size("m", c.size("n"))},
+                                 eq(build::axis_variable(0), build::axis_variable(1)));
+  return build::convert(ones, c.dtype(DType::F32));
+}
+
 Value arange(C c) {
   const Argument start = c.has("start") ? c["start"] : number(0),
                  step = c.has("step") ? c["step"] : number(1);
@@ -130,12 +158,19 @@ Argument assert_scalar(C c) {
   return {};
 }
 
+Argument assert_tensor(C c) {
+  c.graph.require(ne(ops::size_from(build::convert(c.x(), DType::Bool), "holds"), 0),
+                  c.has("assert_msg") ? c.text("assert_msg") : "the model's assertion fails");
+  return {};
+}
+
 Argument nothing(C /*c*/) { return {}; }
 
 }  // namespace
 
 Table creation_operators() {
   Table table = {
+      {"_assert_async", assert_tensor},
       {"_assert_scalar", assert_scalar},
       {"_assert_tensor_metadata", nothing},
       {"_local_scalar_dense", item},
@@ -143,10 +178,14 @@ Table creation_operators() {
       {"cat", cat},
       {"constant_pad_nd", pad},
       {"copy", [](C c) { return filled(c, c["src"], c.self().dtype(), c.self().shape()); }},
+      {"empty_permuted", empty_permuted},
+      {"empty_strided", empty_strided},
+      {"eye", eye},
       {"fill", [](C c) { return filled(c, c["value"], c.self().dtype(), c.self().shape()); }},
       {"flip", flip},
       {"item", item},
       {"linspace", linspace},
+      {"new_empty_strided", empty_strided},
       {"pad", pad},
       {"repeat", [](C c) { return ops::tile(c.x(), c.sizes("repeats")); }},
       {"roll", roll},

@@ -8,7 +8,8 @@ const Table& table() {
     Table merged;
     for (const auto part :
          {pointwise_operators, view_operators, creation_operators, indexing_operators,
-          reduction_operators, network_operators, gradient_operators, resampling_operators,
+          reduction_operators, network_operators, normalization_operators, scatter_operators,
+          statistics_operators, linear_algebra_operators, gradient_operators, resampling_operators,
           sorting_operators, random_operators, recurrent_operators}) {
       merged.merge(part());
     }

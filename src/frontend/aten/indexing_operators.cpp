@@ -127,51 +127,6 @@ Tensor index_put(C c) {
   return copy;
 }
 
-/// These operators take a scalar as a vector of one.
-Value at_least_vector(Value x) { return x.rank() == 0 ? ops::unsqueeze(x, 0) : x; }
-
-Tensor like_self(C c, Value result) {
-  return {build::reshape(result, c.self().shape()), c.self().memory_order()};
-}
-
-/// index_add, index_copy and index_fill.
-auto put_slices(std::string_view source, Op combiner) {
-  return [=](C c) {
-    const Value indices = c.tensor("index");
-    Value updates = c[source].value(c.graph, c.self().dtype());
-    if (c.has("alpha")) updates = updates * c["alpha"].value(c.graph, updates.dtype());
-    const Negative negative = source == "value" ? Negative::Wraps : Negative::Refused;
-    const Value x = at_least_vector(c.x());
-    return like_self(
-        c, ops::put(x, {build::reshape(indices, {indices.count()})},
-                    {normalize_axis(c.integer("dim"), x.rank())}, updates, combiner, negative));
-  };
-}
-
-auto scatter(Op plain) {
-  return [plain](C c) {
-    const Value indices = c.tensor("index");
-    Value updates = c[c.has("src") ? "src" : "value"].value(c.graph, c.self().dtype());
-    if (c.has("src") && updates.rank() != indices.rank())
-      throw CompileError("the source must have the indices' rank, {}", indices.rank());
-    for (int axis = 0; axis < updates.rank(); ++axis) {
-      // The source may be larger than the indices, but seldom is.
-      const Size size = updates.size(axis), wanted = indices.size(axis);
-      const std::optional<int64_t> example = c.graph.example_value(size);
-      if (example && example == c.graph.example_value(wanted)) {
-        c.graph.assume(eq(size, wanted), "the source ", updates.shape(), " and indices ",
-                       indices.shape(), " differ in shape, unlike the example's");
-      }
-      updates = ops::slice(updates, axis, {0, wanted});
-    }
-    const Op combiner = c.has("reduce") ? (c.text("reduce") == "add" ? Op::Add : Op::Mul) : plain;
-    const Value x = at_least_vector(c.x());
-    return like_self(
-        c, ops::put_along(x, at_least_vector(indices), normalize_axis(c.integer("dim"), x.rank()),
-                          updates, combiner, Negative::Refused));
-  };
-}
-
 /// A tensor and its mask, broadcast together and flattened.
 std::pair<Value, Value> flat_with_mask(C c, const Shape& shape) {
   const auto flat = [&](Value value) {
@@ -205,6 +160,12 @@ Tensor nonzero(C c) {
   return Tensor(build::concat(rows, 0)).permute({1, 0});
 }
 
+Value nonzero_static(C c) {
+  const Value found = nonzero(c).read();
+  return build::pad(found, c["fill_value"].value(c.graph, DType::I64), {0, 0},
+                    {c.size("size") - found.size(0), 0});
+}
+
 List nonzero_coordinates(C c) {
   const Value x = c.x();
   const Values coordinates = ops::true_coordinates(x.rank() == 0 ? ops::unsqueeze(x, 0) : x);
@@ -235,13 +196,49 @@ Value bincount(C c) {
 
 Value index_select(C c) {
   const Value indices = c.tensor("index");
-  return ops::take(c.x(), build::reshape(indices, {indices.count()}), c.axis("dim"),
-                   Negative::Refused);
+  const Value x = ops::at_least_vector(c.x());
+  const Value result = ops::take(x, build::reshape(indices, {indices.count()}),
+                                 normalize_axis(c.integer("dim"), x.rank()), Negative::Refused);
+  return c.self().rank() == 0 ? build::reshape(result, {}) : result;
+}
+
+Value gather(C c) {
+  const Value x = ops::at_least_vector(c.x()), indices = c.tensor("index");
+  if (x.rank() != std::max(indices.rank(), 1)) {
+    c.graph.require(eq(indices.count(), 0), "the indices of shape ", indices.shape(),
+                    " must have the rank of the tensor of shape ", x.shape());
+    return build::convert(indices, x.dtype());
+  }
+  return build::reshape(
+      ops::take_along(x, ops::at_least_vector(indices), normalize_axis(c.integer("dim"), x.rank()),
+                      Negative::Refused),
+      indices.shape());
+}
+
+Value take_flat(C c, Value indices) {
+  return ops::take(build::reshape(c.x(), {c.x().count()}), indices, 0, Negative::Wraps);
+}
+
+Value take_along_dim(C c) {
+  const Value x = c.x(), indices = c.tensor("indices");
+  if (!c.has("dim")) return take_flat(c, build::reshape(indices, {indices.count()}));
+  if (x.rank() != indices.rank()) throw CompileError("the indices must have rank {}", x.rank());
+  const int axis = c.axis("dim");
+  const Shape others = ops::broadcast_shapes(c.graph, ops::without_axis(x.shape(), axis),
+                                             ops::without_axis(indices.shape(), axis));
+  const auto spread = [&](Value y) {
+    return ops::broadcast_to(y, ops::with_axis(others, axis, y.size(axis)));
+  };
+  return ops::take_along(spread(x), spread(indices), axis, Negative::Wraps);
 }
 
 Value one_hot(C c) {
-  const Size classes = c.size("num_classes", -1);
-  if (classes == -1) throw CompileError("counting the classes in the data is not supported");
+  Size classes = c.size("num_classes", -1);
+  if (classes == -1) {
+    const ops::Over all{build::identity_permutation(c.self().rank())};
+    ops::require_elements(c.x(), all);
+    classes = max(ops::size_from(ops::extreme(c.x(), Op::Max, all) + 1, "classes"), 1);
+  }
   const Value indices = ops::checked_indices(c.x(), classes, c.self().rank(), Negative::Refused);
   return build::convert(
       ops::equal(ops::unsqueeze(indices, -1), ops::positions(c.graph, {classes}, 0)), DType::I64);
@@ -257,25 +254,20 @@ Table indexing_operators() {
        [](C c) {
          return ops::take(c.tensor("weight"), c.tensor("indices"), 0, Negative::Refused);
        }},
-      {"gather",
-       [](C c) {
-         return ops::take_along(c.x(), c.tensor("index"), c.axis("dim"), Negative::Refused);
-       }},
+      {"gather", gather},
       {"bincount", bincount},
       {"index", [](C c) { return by_tensors(c, c.self()).read(); }},
-      {"index_add", put_slices("source", Op::Add)},
-      {"index_copy", put_slices("source", ops::kReplace)},
-      {"index_fill", put_slices("value", ops::kReplace)},
       {"index_put", index_put},
       {"index_select", index_select},
       {"masked_scatter", masked_scatter},
       {"masked_select", masked_select},
       {"nonzero", nonzero},
       {"nonzero_numpy", nonzero_coordinates},
+      {"nonzero_static", nonzero_static},
       {"one_hot", one_hot},
       {"repeat_interleave", repeat_interleave},
-      {"scatter", scatter(ops::kReplace)},
-      {"scatter_add", scatter(Op::Add)},
+      {"take", [](C c) { return take_flat(c, c.tensor("index")); }},
+      {"take_along_dim", take_along_dim},
   };
 }
 

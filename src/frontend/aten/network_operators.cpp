@@ -1,10 +1,11 @@
-#include <cfloat>
-
 #include "frontend/aten/windows.h"
 #include "ops/convolution.h"
+#include "ops/einsum.h"
 #include "ops/linear.h"
-#include "ops/normalization.h"
 #include "ops/pooling.h"
+#include "ops/reduction.h"
+#include "ops/scatter.h"
+#include "ops/segments.h"
 
 namespace supple::aten {
 namespace {
@@ -18,9 +19,24 @@ Value linear(C c) {
   return c.has("bias") ? result + c.tensor("bias") : result;
 }
 
-auto add_product(std::string_view left, std::string_view right) {
+Value bilinear(C c) {
+  const Value result = ops::einsum("...i,oij,...j->...o",
+                                   {c.tensor("input1"), c.tensor("weight"), c.tensor("input2")});
+  return c.has("bias") ? result + c.tensor("bias") : result;
+}
+
+Value einsum(C c) {
+  const DType dtype = result_type(c.list("tensors"));
+  Values operands;
+  for (const Argument& each : c.list("tensors")) operands.push_back(each.value(c.graph, dtype));
+  return ops::einsum(c.text("equation"), operands, c.integers("path"));
+}
+
+auto add_product(std::string_view left, std::string_view right, bool sums_batches = false) {
   return [=](C c) {
-    const Value product = ops::matmul(c.tensor(left), c.tensor(right));
+    const Value product = sums_batches
+                              ? ops::einsum("bij,bjk->ik", {c.tensor(left), c.tensor(right)})
+                              : ops::matmul(c.tensor(left), c.tensor(right));
     const Value scaled = product * c["alpha"].value(c.graph, product.dtype());
     // With a beta of 0, even a NaN in `self` is ignored.
     return c.real("beta", 1) == 0
@@ -29,7 +45,7 @@ auto add_product(std::string_view left, std::string_view right) {
   };
 }
 
-Tensor convolution(C c) {
+Tensor convolve(C c, bool transposed) {
   const Value weight = c.tensor("weight");
   const bool batched = c.self().rank() != weight.rank() - 1;
   const Value x = batched ? c.x() : ops::unsqueeze(c.x(), 0);
@@ -37,7 +53,6 @@ Tensor convolution(C c) {
   build::Sliding steps = sliding(c, window.size(), {1});
   if (const auto* mode = c["padding"].find<std::string>(); mode != nullptr && *mode == "same")
     ops::pad_to_same(steps, x, window);
-  const bool transposed = c.flag("transposed");
   for (size_t i = 0; transposed && i < window.size(); ++i)
     steps.after[i] = steps.after[i] - c.per_axis("output_padding", window.size(), {0})[i];
   const Value result = (transposed ? ops::transposed_convolution : ops::convolution)(
@@ -48,6 +63,9 @@ Tensor convolution(C c) {
   return laid_out_like_input(
       c, batched ? result : build::reshape(result, ops::without_axis(result.shape(), 0)));
 }
+
+Tensor convolution(C c) { return convolve(c, c.flag("transposed")); }
+Tensor transposed_convolution(C c) { return convolve(c, true); }
 
 auto max_pool(size_t rank) {
   return [rank](C c) { return laid_out_like_input(c, ops::max_pool(c.x(), pooling(c, rank))); };
@@ -69,6 +87,14 @@ auto average_pool(size_t rank) {
   };
 }
 
+auto adaptive_max_pool(size_t rank) {
+  return [rank](C c) {
+    const auto [values, positions] =
+        ops::adaptive_max_pool(c.x(), c.per_axis("output_size", rank, {}));
+    return Argument::List{laid_out_like_input(c, values), laid_out_like_input(c, positions)};
+  };
+}
+
 auto adaptive_average_pool(size_t rank) {
   return [rank](C c) {
     return laid_out_like_input(
@@ -76,55 +102,35 @@ auto adaptive_average_pool(size_t rank) {
   };
 }
 
-int first_normalized_axis(C c) {
-  const Shape wanted = c.sizes("normalized_shape"), shape = c.self().shape();
-  Size fits = wanted.size() <= shape.size() ? 1 : 0;
-  for (size_t i = 1; i <= std::min(wanted.size(), shape.size()); ++i)
-    fits = both(fits, eq(wanted[wanted.size() - i], shape[shape.size() - i]));
-  c.graph.require(fits, "the input of shape ", shape, " must end in ", wanted);
-  return static_cast<int>(shape.size() - wanted.size());
+auto embedding_bag(bool is_public) {
+  return [is_public](C c) {
+    const Value table = c.tensor("weight"), indices = c.tensor("indices");
+    const int64_t mode = c.integer("mode"), padding = c.integer("padding_idx", -1);
+    if (mode < 0 || mode > 2) throw CompileError("there is no mode {}", mode);
+    ops::BagOptions options{static_cast<ops::BagMode>(mode), c.tensor("per_sample_weights"),
+                            c.flag("include_last_offset")};
+    if (is_public ? c.has("padding_idx") : padding >= 0)
+      options.padding = ops::checked_position(c.graph, padding, table.size(0), 0);
+    const ops::Bags bags = ops::embedding_bag(table, indices, c.tensor("offsets"), options);
+    // The others are for the backward pass. PyTorch's fast sum leaves the first of them empty.
+    const bool is_fast = mode == 0 && !options.padding && table.dtype() != DType::F64;
+    const auto integers = [&](Value x) {
+      return build::convert(x, result_type({c["indices"], c["offsets"]}));
+    };
+    return Argument::List{
+        bags.result, integers(ops::slice(bags.bag_of_index, 0, {0, is_fast ? 0 : indices.count()})),
+        integers(bags.counts), integers(bags.chosen ? bags.chosen : bags.counts)};
+  };
 }
 
-Value layer_norm(C c) {
-  const int axis = first_normalized_axis(c);
-  return ops::layer_norm(c.x(), axis, c.tensor("weight"), c.tensor("bias"), c.real("eps", 1e-5));
-}
-
-Argument::List native_layer_norm(C c) {
-  const auto [mean, scale] = ops::moments(c.x(), first_normalized_axis(c), c.real("eps", 1e-5));
-  return {layer_norm(c), mean, scale};
-}
-
-Value rms_norm(C c) {
-  const int axis = first_normalized_axis(c);
-  return ops::rms_norm(c.x(), axis, c.tensor("weight"),
-                       c.real("eps", c.self().dtype() == DType::F64 ? DBL_EPSILON : FLT_EPSILON));
-}
-
-Tensor batch_norm(C c) {
-  const bool has_statistics = c.has("running_mean");
-  if (has_statistics != c.has("running_var") || (!has_statistics && !c.flag("training")))
-    throw CompileError("needs both a running mean and a running variance");
-  if (has_statistics && c.flag("training"))
-    throw CompileError("updating running statistics is not supported; call eval() on the model");
-  return laid_out_like_input(
-      c, ops::batch_norm(c.x(), c.tensor("running_mean"), c.tensor("running_var"),
-                         c.tensor("weight"), c.tensor("bias"), c.real("eps", 1e-5)));
-}
-
-Tensor group_norm(C c) {
-  return laid_out_like_input(
-      c, ops::group_norm(c.x(), c.size(c.has("group") ? "group" : "num_groups"), c.tensor("weight"),
-                         c.tensor("bias"), c.real("eps", 1e-5)));
-}
-
-Argument::List native_group_norm(C c) {
-  const Tensor result = group_norm(c);
-  const Shape groups = {c.size("N"), c.size("group")};
-  const Size each = floor_div(c.size("C"), groups[1]) * c.size("HxW");
-  const auto [mean, scale] =
-      ops::moments(build::reshape(c.x(), ops::with_axis(groups, 2, each)), 2, c.real("eps", 1e-5));
-  return {result, build::reshape(mean, groups), build::reshape(scale, groups)};
+/// Scales down the rows of an embedding table that are looked up and are too long.
+Value embedding_renorm(C c) {
+  const Value table = c.x(), limit = c["max_norm"].value(c.graph, table.dtype());
+  const Value rows = ops::take(table, c.tensor("indices"), 0, ops::Negative::Wraps);
+  const Value norms = ops::vector_norm(rows, c.real("norm_type", 2), {{rows.rank() - 1}, true});
+  return ops::put(table, {c.tensor("indices")}, {0},
+                  ops::where(ops::less(limit, norms), rows * (limit / (norms + 1e-7)), rows),
+                  ops::kReplace);
 }
 
 Tensor attention(C c) {
@@ -147,35 +153,42 @@ Tensor attention(C c) {
 Table network_operators() {
   return {
       {"_adaptive_avg_pool2d", adaptive_average_pool(2)},
-      {"_native_batch_norm_legit_no_training",
-       [](C c) { return Argument::List{batch_norm(c), {}, {}}; }},
+      {"_convolution", convolution},
+      {"_embedding_bag", embedding_bag(false)},
+      {"_embedding_bag_forward_only", embedding_bag(false)},
       {"adaptive_avg_pool1d", adaptive_average_pool(1)},
       {"adaptive_avg_pool2d", adaptive_average_pool(2)},
       {"adaptive_avg_pool3d", adaptive_average_pool(3)},
+      {"adaptive_max_pool1d", adaptive_max_pool(1)},
+      {"adaptive_max_pool2d", adaptive_max_pool(2)},
+      {"adaptive_max_pool3d", adaptive_max_pool(3)},
+      {"addbmm", add_product("batch1", "batch2", true)},
       {"addmm", add_product("mat1", "mat2")},
       {"avg_pool1d", average_pool(1)},
       {"avg_pool2d", average_pool(2)},
       {"avg_pool3d", average_pool(3)},
       {"baddbmm", add_product("batch1", "batch2")},
-      {"batch_norm", batch_norm},
+      {"bilinear", bilinear},
       {"bmm", [](C c) { return ops::matmul(c.x(), c.tensor("mat2")); }},
       {"conv1d", convolution},
       {"conv2d", convolution},
       {"conv3d", convolution},
+      {"conv_transpose1d", transposed_convolution},
+      {"conv_transpose2d", transposed_convolution},
+      {"conv_transpose3d", transposed_convolution},
       {"convolution", convolution},
-      {"group_norm", group_norm},
-      {"layer_norm", layer_norm},
+      {"einsum", einsum},
+      {"embedding_bag", embedding_bag(true)},
+      {"embedding_renorm", embedding_renorm},
       {"linear", linear},
       {"matmul", [](C c) { return ops::matmul(c.x(), c.tensor("other")); }},
       {"max_pool1d", max_pool(1)},
+      {"max_pool1d_with_indices", max_pool_with_indices(1)},
       {"max_pool2d", max_pool(2)},
       {"max_pool2d_with_indices", max_pool_with_indices(2)},
       {"max_pool3d", max_pool(3)},
       {"max_pool3d_with_indices", max_pool_with_indices(3)},
       {"mm", [](C c) { return ops::matmul(c.x(), c.tensor("mat2")); }},
-      {"native_group_norm", native_group_norm},
-      {"native_layer_norm", native_layer_norm},
-      {"rms_norm", rms_norm},
       {"scaled_dot_product_attention", attention},
   };
 }

@@ -2,6 +2,9 @@
 
 #include "frontend/aten/dispatch.h"
 #include "ops/activation.h"
+#include "ops/bits.h"
+#include "ops/special_functions.h"
+#include "ops/trigonometry.h"
 
 namespace supple::aten {
 namespace {
@@ -46,7 +49,7 @@ Tensor pointwise(C c, const std::vector<Argument>& operands, Typing typing,
 template <class Body>
 auto unary(Typing typing, Body body) {
   return [=](C c) {
-    return pointwise(c, {c.first()}, typing, [&](const Values& x) {
+    return pointwise(c, {c.has("x") ? c["x"] : c.first()}, typing, [&](const Values& x) {
       if constexpr (std::is_invocable_v<Body, V>) {
         return body(x[0]);
       } else {
@@ -149,29 +152,117 @@ Tensor square(C c) {
 
 V not_equal(V a, V b) { return ops::logical_not(ops::equal(a, b)); }
 
+/// fmax and fmin.
+auto ignoring_nan(V (*choose)(V, V)) {
+  return binary(Typing::Same, [choose](V a, V b) {
+    return ops::where(ops::is_nan(a), b, ops::where(ops::is_nan(b), a, choose(a, b)));
+  });
+}
+
+V is_negative(V x) { return is_float(x.dtype()) ? ops::sign_bit(x) : ops::less(x, like(x, 0)); }
+
+V angle(V x) {
+  const V turned = build::convert(ops::less(x, like(x, 0)), x.dtype()) * std::numbers::pi;
+  return ops::where(ops::is_nan(x), x, turned);
+}
+
+Tensor next_after(C c) {
+  const DType dtype = float_type(result_type({c["self"], c["other"]}));
+  return laid_out_like({c["self"], c["other"]}, ops::next_after(c["self"].value(c.graph, dtype),
+                                                                c["other"].value(c.graph, dtype)));
+}
+
+Argument::List frexp(C c) {
+  const auto [mantissa, exponent] = ops::split_float(c.x());
+  return {laid_out_like({c["self"]}, mantissa), laid_out_like({c["self"]}, exponent)};
+}
+
+auto chebyshev(ops::Chebyshev kind, bool is_shifted) {
+  return [=](C c) {
+    return pointwise(c, {c["x"], c["n"]}, Typing::Float, [&](const Values& x) {
+      return ops::chebyshev(kind, is_shifted ? x[0] * 2 - 1 : x[0], x[1]);
+    });
+  };
+}
+
+Table special_functions() {
+  using enum Typing;
+  const auto bessel = [](auto function, auto... options) {
+    return unary(Float, [=](V x) { return function(options..., x); });
+  };
+  return {
+      {"acos", unary(Float, ops::acos)},
+      {"acosh", unary(Float, ops::acosh)},
+      {"asin", unary(Float, ops::asin)},
+      {"asinh", unary(Float, ops::asinh)},
+      {"atan", unary(Float, ops::atan)},
+      {"atan2", binary(Float, ops::atan2)},
+      {"atanh", unary(Float, ops::atanh)},
+      {"cosh", unary(Float, ops::cosh)},
+      {"digamma", unary(Float, [](V x) { return ops::polygamma(0, x); })},
+      {"erfc", unary(Float, ops::erfc)},
+      {"erfinv", unary(Float, ops::inverse_erf)},
+      {"hypot", binary(Float, ops::hypot)},
+      {"i0", bessel(ops::bessel_i, 0, false)},
+      {"lgamma", unary(Float, ops::log_gamma)},
+      {"polygamma", unary(Float, [](V x, C c) { return ops::polygamma(c.integer("n"), x); })},
+      {"sinh", unary(Float, ops::sinh)},
+      {"special_bessel_j0", bessel(ops::bessel_j, 0)},
+      {"special_bessel_j1", bessel(ops::bessel_j, 1)},
+      {"special_bessel_y0", bessel(ops::bessel_y, 0)},
+      {"special_bessel_y1", bessel(ops::bessel_y, 1)},
+      {"special_chebyshev_polynomial_t", chebyshev(ops::Chebyshev::T, false)},
+      {"special_chebyshev_polynomial_u", chebyshev(ops::Chebyshev::U, false)},
+      {"special_chebyshev_polynomial_v", chebyshev(ops::Chebyshev::V, false)},
+      {"special_chebyshev_polynomial_w", chebyshev(ops::Chebyshev::W, false)},
+      {"special_erfcx", unary(Float, ops::scaled_erfc)},
+      {"special_i0e", bessel(ops::bessel_i, 0, true)},
+      {"special_i1", bessel(ops::bessel_i, 1, false)},
+      {"special_i1e", bessel(ops::bessel_i, 1, true)},
+      {"special_log_ndtr", unary(Float, ops::log_normal_cdf)},
+      {"special_modified_bessel_i0", bessel(ops::bessel_i, 0, false)},
+      {"special_modified_bessel_i1", bessel(ops::bessel_i, 1, false)},
+      {"special_modified_bessel_k0", bessel(ops::bessel_k, 0, false)},
+      {"special_modified_bessel_k1", bessel(ops::bessel_k, 1, false)},
+      {"special_ndtri", unary(Float, ops::normal_quantile)},
+      {"special_scaled_modified_bessel_k0", bessel(ops::bessel_k, 0, true)},
+      {"special_scaled_modified_bessel_k1", bessel(ops::bessel_k, 1, true)},
+      {"special_shifted_chebyshev_polynomial_t", chebyshev(ops::Chebyshev::T, true)},
+      {"special_shifted_chebyshev_polynomial_u", chebyshev(ops::Chebyshev::U, true)},
+      {"special_shifted_chebyshev_polynomial_v", chebyshev(ops::Chebyshev::V, true)},
+      {"special_shifted_chebyshev_polynomial_w", chebyshev(ops::Chebyshev::W, true)},
+      {"special_zeta", binary(Float, ops::zeta)},
+  };
+}
+
 }  // namespace
 
 Table pointwise_operators() {
   using enum Typing;
-  return {
+  Table table = {
       {"__and__", primitive(Same, Op::And)},
+      {"__lshift__", primitive(Same, Op::ShiftLeft)},
       {"__or__", primitive(Same, Op::Or)},
+      {"__rshift__", primitive(Same, Op::ShiftRight)},
       {"__xor__", primitive(Same, Op::Xor)},
       {"abs", unary(Same, [](V x) { return apply(Op::Abs, x); })},
       {"add", scaled_sum(false, "self", "other")},
       {"addcdiv", add_scaled(Float, Op::Div)},
       {"addcmul", add_scaled(Same, Op::Mul)},
+      {"angle", unary(Float, angle)},
       {"bitwise_and", primitive(Same, Op::And)},
+      {"bitwise_left_shift", primitive(Same, Op::ShiftLeft)},
       {"bitwise_not", unary(Same, ops::logical_not)},
       {"bitwise_or", primitive(Same, Op::Or)},
+      {"bitwise_right_shift", primitive(Same, Op::ShiftRight)},
       {"bitwise_xor", primitive(Same, Op::Xor)},
       {"ceil", rounding(Op::Ceil)},
       {"clamp", clamp("min", "max")},
       {"clamp_max", clamp("", "max")},
       {"clamp_min", clamp("min", "")},
+      {"copysign", binary(Float, ops::copy_sign)},
       {"cos", function(Op::Cos)},
       {"div", divide},
-
       {"elu", unary(Float,
                     [](V x, C c) {
                       return ops::elu(x, c.real("alpha", 1), c.real("scale", 1),
@@ -182,10 +273,12 @@ Table pointwise_operators() {
       {"exp", function(Op::Exp)},
       {"exp2", unary(Float, [](V x) { return ops::power(like(x, 2), x); })},
       {"expm1", function(Op::Expm1)},
-
       {"floor", rounding(Op::Floor)},
       {"floor_divide", binary(Same, ops::floor_divide)},
+      {"fmax", ignoring_nan(ops::maximum)},
+      {"fmin", ignoring_nan(ops::minimum)},
       {"fmod", primitive(Same, Op::Rem)},
+      {"frexp", frexp},
       {"ge", swapped(Op::LessEqual)},
       {"gelu",
        unary(Float, [](V x, C c) { return ops::gelu(x, c.text("approximate") == "tanh"); })},
@@ -222,6 +315,7 @@ Table pointwise_operators() {
       {"mul", binary(Same, [](V a, V b) { return a * b; })},
       {"ne", binary(Compare, not_equal)},
       {"neg", unary(Same, [](V x) { return -x; })},
+      {"nextafter", next_after},
       {"pow", binary(Same, ops::power, "exponent")},
       {"reciprocal", unary(Float, [](V x) { return 1 / x; })},
       {"relu", unary(Same, ops::relu)},
@@ -232,6 +326,7 @@ Table pointwise_operators() {
       {"rsub", scaled_sum(true, "other", "self")},
       {"sigmoid", unary(Float, ops::sigmoid)},
       {"sign", unary(Same, ops::sign)},
+      {"signbit", unary(Compare, is_negative)},
       {"silu", unary(Float, ops::silu)},
       {"sin", function(Op::Sin)},
       {"softplus", unary(Float,
@@ -246,6 +341,8 @@ Table pointwise_operators() {
       {"trunc", rounding(Op::Trunc)},
       {"where", where},
   };
+  table.merge(special_functions());
+  return table;
 }
 
 }  // namespace supple::aten

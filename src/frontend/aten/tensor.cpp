@@ -22,7 +22,6 @@ struct Tensor::Fork {
 struct Storage {
   Value value;
   Sizes strides{};
-
   bool is_external = false;
   std::vector<std::shared_ptr<Tensor::Fork>> forks{};
   bool layout_is_guess = false;
