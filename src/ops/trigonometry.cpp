@@ -59,7 +59,7 @@ Value cosh(Value x) {
 
 Value asinh(Value x) {
   const Value a = abs(x), is_huge = greater(a, kHuge);
-  const Value excess = where(is_huge, a, a + a * a / (sqrt(a * a + 1) + 1));
+  const Value excess = where(is_huge, a - 1, a + a * a / (sqrt(a * a + 1) + 1));
   return copy_sign(apply(Op::Log1p, excess) + where(is_huge, ln2, like(x, 0)), x);
 }
 

@@ -288,6 +288,7 @@ DECOMPOSED = [
     lambda x: (F.selu(x), F.celu(x, 2), F.logsigmoid(x), F.softshrink(x), F.hardshrink(x)),
     lambda signal: (F.glu(signal, 1), F.prelu(signal, bias)),
     lambda x, y: (F.normalize(x), F.cosine_similarity(x, y), F.pairwise_distance(x, y)),
+    lambda x, column, row: (F.cosine_similarity(x, row[None]), F.cosine_similarity(column, x, 0)),
     lambda x, y: (F.mse_loss(x, y), F.l1_loss(x, y, reduction="none"), torch.logaddexp(x, y)),
     lambda row, x: (torch.outer(row, row), row.dot(row), x.mv(row), torch.tensordot(x, x.t(), 1)),
     lambda x: (x.movedim(0, 1), x.swapaxes(0, 1), x.ravel(), x.tile(2), x.rot90()),

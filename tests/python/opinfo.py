@@ -1,7 +1,9 @@
 """Runs PyTorch's own OpInfo samples through one of Supple's doors, and judges the results.
 
 A door is a function `door(model, tensors)` that returns what `model(*tensors)` should. Every tensor
-of a sample is an argument, and everything else is a constant of the model.
+of a sample is an argument, and everything else is a constant of the model. Each model is then
+called again with smaller tensors, so a door that keeps what it compiled shows that its sizes really
+vary.
 
 A result is right if it is within `torch.testing.assert_close`'s tolerance of eager PyTorch's, or
 within the tolerance that the entry declares for the CPU. Eager PyTorch rounds too, so an element
@@ -65,6 +67,15 @@ def _check_sample(entry, dtype, sample, door):
         first, args, kwargs = tree_unflatten(filled, structure)
         return entry.op(first, *args, **kwargs)
 
+    if not _check_call(entry, dtype, sample, door, model, tensors):
+        return False
+    smaller = [x[tuple(slice(-1 if size > 2 else None) for size in x.shape)] for x in tensors]
+    if list(map(_type_of, smaller)) != list(map(_type_of, tensors)):
+        _check_call(entry, dtype, sample, door, model, [x.clone() for x in smaller])
+    return True
+
+
+def _check_call(entry, dtype, sample, door, model, tensors):
     def run(function, inputs=tensors, seed=0):
         """The results, and then the inputs, which the model may have written to."""
         inputs = [copy.deepcopy(x) if x.layout == torch.strided else x for x in inputs]
@@ -74,7 +85,7 @@ def _check_sample(entry, dtype, sample, door):
     try:
         want = run(model)
     except Exception:
-        return False  # Some samples need a GPU.
+        return False  # Some samples need a GPU, and others cannot be made smaller.
     is_random = not torch.equal(torch.get_rng_state(), torch.manual_seed(0).get_state())
     got = run(lambda *inputs: door(model, inputs))
     assert list(map(_type_of, got)) == list(map(_type_of, want)), (

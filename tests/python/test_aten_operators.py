@@ -83,7 +83,7 @@ def compiled(case):
         return supple.compile(case, inputs_for(case, SIZES[0])), reached
 
 
-@pytest.mark.filterwarnings("ignore:.*degrees of freedom", "ignore:.*in beta")
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom", "ignore:.*(in beta|deprecated)")
 @pytest.mark.parametrize("case", CASES + DECOMPOSED, ids=name_of)
 def test_operator(case):
     module, _ = compiled(case)

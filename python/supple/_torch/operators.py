@@ -13,7 +13,7 @@ from supple import _core
 from supple._torch import symbols
 from supple._torch.location import user_line
 from supple._torch.placeholder import Placeholder
-from supple.errors import Error
+from supple.errors import CompileError, Error
 
 if TYPE_CHECKING:
     from supple._torch.recording import Recording
@@ -73,9 +73,19 @@ class Operators:
         # A composite in C++ would hand its own call back to the function mode.
         is_python = definition != op.decompose or _COMPOSITE in op.py_kernels
         functions = torch._C._EnableTorchFunction if is_python else contextlib.nullcontext
+
+        def run(guesses: symbols.Guesses) -> Any:
+            try:
+                with functions(), self._recording.intercepting(), symbols.guessing(guesses):
+                    return definition(*args, **kwargs)
+            except CompileError:
+                # An operator that writes may be half done, and so cannot be run again.
+                if not (guesses.are_allowed and guesses.were_made) or op._schema.is_mutable:
+                    raise
+            return run(symbols.Guesses(are_allowed=False))
+
         try:
-            with functions(), self._recording.intercepting():
-                return definition(*args, **kwargs) if definition else NotImplemented
+            return run(symbols.Guesses(are_allowed=True)) if definition else NotImplemented
         except Error:
             raise
         except Exception:

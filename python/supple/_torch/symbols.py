@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,6 +16,27 @@ from supple._torch.location import user_line
 
 SYMBOLIC = (torch.SymBool, torch.SymInt, torch.SymFloat)
 _TYPES = (bool, int, float)
+
+
+@dataclass
+class Guesses:
+    """PyTorch's C++ guesses the answer to some questions, such as whether a size is 1, and then
+    checks that the guess did no harm. Such a check is ours to pass, and not the model's."""
+
+    are_allowed: bool
+    were_made: bool = False
+
+
+_guesses: ContextVar[Guesses | None] = ContextVar("guesses", default=None)
+
+
+@contextlib.contextmanager
+def guessing(guesses: Guesses) -> Iterator[None]:
+    token = _guesses.set(guesses)
+    try:
+        yield
+    finally:
+        _guesses.reset(token)
 
 
 def wrap(recorder: Recorder, value: Any) -> Any:
@@ -118,15 +142,28 @@ class Node:
         return self.recorder.pin(self.number, user_line())
 
     def expect_true(self, *where: Any) -> bool:
+        if (guesses := _guesses.get()) and guesses.were_made and self.hint:
+            return bool(self.guard_int())
         self.recorder.require(self.number, "the model's check fails", user_line())
         return True
 
-    # PyTorch asks these where either answer is safe, so they assume nothing.
-    def guard_or_false(self, *where: Any) -> bool:
+    def statically_known_true(self, *where: Any) -> bool:
         return self.recorder.decide(self.number) is True
 
+    def guard_or_false(self, *where: Any) -> bool:
+        return self._guess(False)
+
     def guard_or_true(self, *where: Any) -> bool:
-        return self.recorder.decide(self.number) is not False
+        return self._guess(True)
+
+    def _guess(self, default: bool) -> bool:
+        if (known := self.recorder.decide(self.number)) is not None:
+            return known
+        if guesses := _guesses.get():
+            if not guesses.are_allowed and self.has_hint():
+                return self.guard_bool()
+            guesses.were_made = True
+        return default
 
     def maybe_as_int(self) -> Any:
         value = self.recorder.simplify(self.number)
@@ -183,7 +220,6 @@ class Node:
     wrap_float = wrap_bool = wrap_int
     int_ = guard_float = guard_int
     bool_ = guard_size_oblivious = guard_bool
-    statically_known_true = guard_or_false
     is_nested_int = is_constant
     str = _graph_repr = __repr__
 

@@ -105,6 +105,13 @@ auto native_batch_norm(unsigned form) {
   };
 }
 
+Argument batch_norm(C c) {
+  if (c.self().rank() >= 2) return native_batch_norm(0)(c)[0];
+  c.graph.require(eq(c.x().count(), 0), "the input of shape ", c.self().shape(),
+                  " has no channels");
+  return c.x();
+}
+
 Argument instance_norm(C c) {
   if (!c.flag("use_input_stats")) return normalize_batch(c, false)[0];
   require_statistics(c, true);
@@ -141,7 +148,7 @@ Table normalization_operators() {
       {"_native_batch_norm_legit", native_batch_norm(0)},
       {"_native_batch_norm_legit_functional", native_batch_norm(kReturnsStatistics)},
       {"_native_batch_norm_legit_no_training", native_batch_norm(0)},
-      {"batch_norm", [](C c) { return native_batch_norm(0)(c)[0]; }},
+      {"batch_norm", batch_norm},
       {"group_norm", group_norm},
       {"instance_norm", instance_norm},
       {"layer_norm", layer_norm},
