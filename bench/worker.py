@@ -25,7 +25,7 @@ class Worker:
     def __init__(self, engine: str) -> None:
         # An earlier run's kernels must not shorten Inductor's compilation.
         self._cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": self._cache.name}
+        environment = dict(os.environ, TORCHINDUCTOR_CACHE_DIR=self._cache.name)
         self._process = subprocess.Popen(
             [sys.executable, __file__, engine],
             stdin=subprocess.PIPE,

@@ -1,5 +1,6 @@
 #include "ops/gradients.h"
 
+#include "graph/index_map.h"
 #include "ops/convolution.h"
 #include "ops/scatter.h"
 #include "ops/shape.h"
@@ -15,29 +16,110 @@ Value wide(Value x) { return build::convert(x, compute_type(x.dtype())); }
 
 Size span_of(Size window, Size dilation) { return (window - 1) * dilation + 1; }
 
-/// [channel, window..., batch, position...]: what each tap of the weights met at each position.
-Value patches(Value x, const Sizes& window, const Sizes& positions, const build::Sliding& sliding) {
-  const int rank = static_cast<int>(window.size());
-  Sizes before(2), after(2);
-  for (int i = 0; i < rank; ++i) {
-    const Size needed =
-        (positions[i] - 1) * sliding.strides[i] + span_of(window[i], sliding.dilations[i]);
-    before.push_back(sliding.before[i]);
-    after.push_back(needed - sliding.before[i] - x.size(2 + i));
+/// A convolution's input and the gradient of its result, from which the weights' gradient follows.
+class WeightGradient {
+ public:
+  WeightGradient(Value grad, Value x, const Shape& weights, const build::Sliding& sliding,
+                 int64_t groups)
+      : grad_(grad),
+        x_(x),
+        weights_(weights),
+        window_(part_of(weights, 2, weights.size())),
+        positions_(part_of(grad.shape(), 2, weights.size())),
+        sliding_(sliding),
+        groups_(groups),
+        samples_(grad.size(0) * product(positions_)),
+        outputs_(floor_div(weights[0], groups)) {}
+
+  Value compute() const {
+    // Each tap of the window costs a kernel, and a product needs channels to fill its lanes.
+    constexpr int64_t kMostTaps = 49, kLeastChannels = 8;
+    const Size taps = product(window_), channels = weights_[1];
+    if (!taps.is_constant() || taps.value() > kMostTaps) return from_patches();
+    if (is_depthwise() && sliding_.strides.back() == 1) return depthwise();
+    return channels.bounds().low >= kLeastChannels ? from_taps() : from_patches();
   }
-  Shape grid = window;
-  grid.insert(grid.end(), positions.begin(), positions.end());
-  Values indices;
-  Axes axes;
-  for (int i = 0; i < rank; ++i) {
-    indices.push_back(build::iota(x.graph(), grid,
-                                  build::axis_variable(i) * sliding.dilations[i] +
-                                      build::axis_variable(rank + i) * sliding.strides[i]));
-    axes.push_back(2 + i);
+
+ private:
+  int rank() const { return static_cast<int>(window_.size()); }
+  /// A product with one column would leave all lanes but one idle.
+  bool is_depthwise() const { return outputs_ == 1 && weights_[1] == 1; }
+
+  /// `x`, whose spatial axes start at `first`, cut or padded to what the windows cover.
+  Value padded(Value x, int first) const {
+    Sizes before(x.rank()), after(x.rank());
+    for (int i = 0; i < rank(); ++i) {
+      const Size covered =
+          (positions_[i] - 1) * sliding_.strides[i] + span_of(window_[i], sliding_.dilations[i]);
+      before[first + i] = sliding_.before[i];
+      after[first + i] = covered - sliding_.before[i] - x.size(first + i);
+    }
+    return build::pad(x, like(x, 0), before, after);
   }
-  const Value met = build::gather(build::pad(x, like(x, 0), before, after), indices, axes);
-  return move_axis(move_axis(met, -1, 0), -1, rank + 1);
-}
+
+  /// Joins what `function` makes of the elements that each tap met.
+  Value for_each_tap(Value x, int first, const std::function<Value(Value)>& function) const {
+    x = padded(x, first);
+    Values parts(product(window_).value());
+    for (int64_t tap = 0; tap < std::ssize(parts); ++tap) {
+      const Index offset = delinearize(tap, window_);
+      Value met = x;
+      for (int i = 0; i < rank(); ++i) {
+        met =
+            slice(met, first + i,
+                  {offset[i] * sliding_.dilations[i], positions_[i], sliding_.strides[i].value()});
+      }
+      parts[tap] = build::reshape(function(met), {1, weights_[0] * weights_[1]});
+    }
+    return build::reshape(swap_axes(build::concat(parts, 0), 0, 1), weights_);
+  }
+
+  Value depthwise() const {
+    const Over others{all_but_channels(x_.rank())};
+    return for_each_tap(x_, 2, [&](Value met) { return sum(met * grad_, others); });
+  }
+
+  Value from_taps() const {
+    const Value rows = build::reshape(swap_axes(grad_, 0, 1), {groups_, outputs_, samples_});
+    return for_each_tap(move_axis(x_, 1, -1), 1, [&](Value met) {
+      return matmul(rows, swap_axes(build::reshape(met, {samples_, groups_, weights_[1]}), 0, 1));
+    });
+  }
+
+  /// All taps at once, from a gather of [channel, window..., batch, position...].
+  Value from_patches() const {
+    Shape grid = window_;
+    grid.insert(grid.end(), positions_.begin(), positions_.end());
+    Values indices(rank());
+    Axes axes(rank());
+    for (int i = 0; i < rank(); ++i) {
+      indices[i] = build::iota(x_.graph(), grid,
+                               build::axis_variable(i) * sliding_.dilations[i] +
+                                   build::axis_variable(rank() + i) * sliding_.strides[i]);
+      axes[i] = 2 + i;
+    }
+    const Value met = build::gather(padded(x_, 2), indices, axes);
+    const Value patches = move_axis(move_axis(met, -1, 0), -1, rank() + 1);
+    if (is_depthwise()) {
+      Value grad = swap_axes(grad_, 0, 1);
+      Over samples{{rank() + 1}};
+      for (int i = 0; i < rank(); ++i) {
+        grad = unsqueeze(grad, 1);
+        samples.axes.push_back(rank() + 2 + i);
+      }
+      return build::reshape(sum(patches * grad, samples), weights_);
+    }
+    const Value rows = build::reshape(patches, {groups_, weights_[1] * product(window_), samples_});
+    const Value columns = build::reshape(move_axis(grad_, 1, -1), {samples_, groups_, outputs_});
+    return build::reshape(swap_axes(matmul(rows, swap_axes(columns, 0, 1)), 1, 2), weights_);
+  }
+
+  Value grad_, x_;
+  Shape weights_;
+  Sizes window_, positions_;
+  build::Sliding sliding_;
+  Size groups_, samples_, outputs_;
+};
 
 Value scale_of(Value q, const AttentionOptions& options) {
   if (options.scale) return options.scale;
@@ -68,6 +150,12 @@ Value attention_scores(Value q, Value k, const AttentionOptions& options) {
 
 }  // namespace
 
+Axes all_but_channels(int rank) {
+  Axes axes = build::identity_permutation(rank);
+  std::erase(axes, 1);
+  return axes;
+}
+
 Value convolution_input_gradient(Value grad, const Shape& input, Value weights,
                                  build::Sliding sliding, int64_t groups) {
   // A stride may leave the input's last elements unread, so what to crop follows from its size.
@@ -93,21 +181,8 @@ Value convolution_weight_gradient(Value grad, Value x, const Shape& weights,
     throw CompileError("cannot convolve {} with {} in {} groups", to_string(x.shape()),
                        to_string(weights), groups);
   }
-  const Sizes window = part_of(weights, 2, rank), positions = part_of(grad.shape(), 2, rank);
-  const Size samples = grad.size(0) * product(positions), outputs = floor_div(weights[0], groups);
   return widened(grad, [&](Value g) {
-    const Value met = patches(wide(x), window, positions, sliding);
-    if (outputs == 1 && weights[1] == 1) {
-      // Depthwise: a product with one column would leave all lanes but one idle.
-      Over over;
-      Shape shape = swap_axes(g, 0, 1).shape();
-      for (int axis = rank - 1; axis < met.rank(); ++axis) over.axes.push_back(axis);
-      shape.insert(shape.begin() + 1, window.size(), 1);
-      return build::reshape(sum(met * build::reshape(swap_axes(g, 0, 1), shape), over), weights);
-    }
-    const Value rows = build::reshape(met, {groups, weights[1] * product(window), samples});
-    const Value columns = build::reshape(move_axis(g, 1, -1), {samples, groups, outputs});
-    return build::reshape(swap_axes(matmul(rows, swap_axes(columns, 0, 1)), 1, 2), weights);
+    return WeightGradient(g, wide(x), weights, sliding, groups).compute();
   });
 }
 

@@ -10,6 +10,9 @@
 /// then what the operator took.
 namespace supple::ops {
 
+/// The axes along which a bias, or another value for each channel, is shared.
+Axes all_but_channels(int rank);
+
 /// Of `convolution` and of `transposed_convolution`. `input` and `weights` are shapes where only
 /// the shape matters.
 Value convolution_input_gradient(Value grad, const Shape& input, Value weights,

@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torchvision.ops import nms
 
 import supple
 from workloads import WORKLOADS
@@ -104,7 +105,10 @@ def test_frozen_weights_belong_to_their_own_model():
         compiled, want = strictly(model, freeze=True), model(x)
         torch.testing.assert_close(compiled(x), want)
         model[0].weight.data.zero_()
+        model[1].running_mean.data.add_(1)
         torch.testing.assert_close(compiled(x), want)
+        model.load_state_dict(small_model().state_dict())
+        torch.testing.assert_close(compiled(x), model(x))
         del model, compiled
         gc.collect()
 
@@ -256,6 +260,14 @@ def test_numbers_as_arguments(dynamic):
         assert_same(function, compiled, lambda c=count, s=scale: (torch.randn(6), c, s))
 
 
+@torch.no_grad()
+def test_a_changed_float_attribute_is_seen():
+    model, x = nn.Sequential(nn.LayerNorm(4)), torch.randn(3, 4)
+    compiled = strictly(model, dynamic=True)
+    for model[0].eps in (1e-5, 0.3, 1 / 3):
+        torch.testing.assert_close(compiled(x), model(x))
+
+
 @pytest.mark.parametrize("capture", [False, True])
 def test_sizes_from_data(capture):
     def function(x):
@@ -267,6 +279,20 @@ def test_sizes_from_data(capture):
         compiled = strictly(function, fullgraph=capture)
         for x in (torch.randn(9), -torch.ones(4), torch.full((1,), 2.0)):
             torch.testing.assert_close(compiled(x), function(x))
+
+
+@pytest.mark.filterwarnings("ignore:.*create_unbacked_symint")
+def test_nms_may_keep_fewer_than_two_boxes():
+    def function(boxes, scores):
+        boxes, scores = boxes[scores > 0], scores[scores > 0]
+        return scores[nms(boxes, scores, 0.5)]
+
+    boxes = torch.arange(3.0)[:, None] * 2 + torch.tensor([0, 0, 1, 1])
+    with capturing():
+        compiled = strictly(function, fullgraph=True)
+        for shift in (0.5, -1.5, -5):
+            scores = torch.arange(3.0) + shift
+            assert torch.equal(compiled(boxes, scores), function(boxes, scores))
 
 
 @torch.no_grad()

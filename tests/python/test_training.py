@@ -172,6 +172,17 @@ def test_dropout_masks_the_gradient_as_it_did_the_result():
     assert 200 < (y == 4).sum() == y.count_nonzero() < 300
 
 
+def test_a_compiled_optimiser():
+    model, x = nn.Linear(4, 4), torch.randn(3, 4)
+    twin = copy.deepcopy(model)
+    ours, theirs = (torch.optim.AdamW(each.parameters(), 0.1) for each in (model, twin))
+    for each, step in [(model, strictly(ours.step, dynamic=None)), (twin, theirs.step)] * 3:
+        each.zero_grad()
+        each(x).square().sum().backward()
+        step()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
+
+
 def test_autocast():
     model = nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.ReLU(), nn.Linear(8, 2))
     x, gradients = torch.randn(5, 4), []

@@ -14,7 +14,7 @@ from torch.fx import Graph, GraphModule, Node
 from supple._dynamo import traced
 from supple._dynamo.replay import attribute
 
-_NUMBER_TYPES = {
+_NUMBER_TYPES: dict[type, torch.dtype] = {
     **dict.fromkeys([bool, torch.SymBool], torch.bool),
     **dict.fromkeys([int, torch.SymInt], torch.int64),
     **dict.fromkeys([float, torch.SymFloat], torch.float64),
@@ -38,7 +38,7 @@ class Epilogue:
         self._made = {node: self._graph.placeholder(f"input_{i}") for i, node in enumerate(inputs)}
         self._first_with: dict[int, Node] = {}
         for node in (*inputs, *nodes):
-            if traced.is_tensor(node):
+            if isinstance(node.meta.get("example_value"), torch.Tensor):
                 self._first_with.setdefault(id(traced.value_of(node)), node)
         self._inside = set(nodes)
         self._graph.output(tuple(map(self._make, outputs)))
@@ -58,7 +58,7 @@ class Epilogue:
 
     def _derive(self, node: Node) -> Any:
         value = traced.value_of(node)
-        # An in-place operator returns its very argument, and must not run a second time.
+        # In Dynamo's graphs an in-place operator returns its very argument, and must not run twice.
         if (first := self._first_with.get(id(value), node)) is not node:
             return self._make(first)
         if node not in self._inside:

@@ -9,6 +9,7 @@ from torch.fx import GraphModule
 from supple._dynamo import direct
 from supple._dynamo.options import Options
 from supple._dynamo.program import forget_modules
+from supple._dynamo.ranges import correct_nms_range
 from supple.errors import CompileError
 
 
@@ -21,6 +22,7 @@ def backend(
 ) -> Callable[..., Any]:
     """`mode` chooses among Inductor's ways of tuning, and has no meaning here."""
     chosen = Options.read(options or {})
+    correct_nms_range(graph)
     if direct.suits(graph, example):
         # What is refused here gets a second chance in pieces, and is reported there.
         with contextlib.suppress(CompileError):

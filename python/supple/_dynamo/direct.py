@@ -1,18 +1,17 @@
 """Inference on Dynamo's own graph, which spares the seconds that AOTAutograd would take."""
 
-import operator
-import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
 
 from supple._dynamo import replay, screening, traced
+from supple._dynamo.freezing import FrozenPrograms, Run
 from supple._dynamo.options import Options
 from supple._dynamo.program import Program
-
-Run = Callable[..., tuple[Any, ...]]
+from supple._torch.symbols import SYMBOLIC
 
 _STATEMENTS = {
     "__setitem__",
@@ -42,48 +41,54 @@ def suits(graph: GraphModule, example: Sequence[Any]) -> bool:
 
 def compile_directly(graph: GraphModule, example: Sequence[Any], options: Options) -> Run:
     """Raises CompileError if any of the graph is refused."""
+    _inline_fixed_floats(graph)
     held = [node for node in graph.graph.find_nodes(op="get_attr") if _holds_tensor(node)]
     inputs = [*graph.graph.find_nodes(op="placeholder"), *held]
     attributes = list(map(replay.attribute, held))
-    example = [v.node.hint if isinstance(v, traced.SYMBOLIC) else v for v in example] + attributes
-    weights = [node for node, value in zip(inputs, example, strict=True) if _is_weight(node, value)]
-    frozen = [node for node in weights if options.freeze and not traced.was_written(node)]
-    nodes, outputs = _operations(graph), graph.graph.output_node().args[0]
+    example = [v.node.hint if isinstance(v, SYMBOLIC) else v for v in example] + attributes
+    weights = {node for node, value in zip(inputs, example, strict=True) if _is_weight(node, value)}
+    written = set(filter(traced.was_written, inputs))
+    nodes = _operations(graph)
+    outputs: Any = graph.graph.output_node().args[0]
 
-    def compile_for(values: Sequence[Any]) -> Run:
-        flexible = set(inputs) - set(weights)
+    def compile_for(values: Sequence[Any], positions: list[int]) -> Run:
+        flexible, frozen = set(inputs) - weights, {inputs[i] for i in positions}
         return Program(
-            nodes, inputs, outputs, values, options, flexible=flexible, frozen=set(frozen)
+            nodes,
+            inputs,
+            outputs,
+            values,
+            options,
+            flexible=flexible,
+            frozen=frozen,
+            written=written,
         ).run
 
-    if frozen:
-        run = _for_each_model(compile_for, [inputs.index(node) for node in frozen], example)
+    if options.freeze and (constant := weights - written):
+        programs = FrozenPrograms(compile_for, [i for i, n in enumerate(inputs) if n in constant])
+        programs.program_for(example)
+        run: Run = programs.run
     else:
-        run = compile_for(example)
+        run = compile_for(example, [])
     if torch.is_grad_enabled() and any(getattr(v, "requires_grad", False) for v in example):
         # The graph turns gradients off itself, and the views of its results must follow.
         run = torch.no_grad()(run)
     return (lambda *values: run(*values, *attributes)) if attributes else run
 
 
-def _for_each_model(
-    compile_for: Callable[[Sequence[Any]], Run], positions: list[int], example: Sequence[Any]
-) -> Run:
-    """Dynamo gives one graph to all models of a class, so frozen weights must be told apart."""
-    weights_in = operator.itemgetter(*positions, positions[0])
-    programs: dict[tuple[int, ...], tuple[Run, list[Any]]] = {}
-
-    def add(inputs: Sequence[Any]) -> tuple[Run, list[Any]]:
-        key = tuple(map(id, weights_in(inputs)))
-        # Once a weight is gone, another tensor may get its identity.
-        watchers = [weakref.ref(w, lambda _: programs.pop(key, None)) for w in weights_in(inputs)]
-        return programs.setdefault(key, (compile_for(inputs), watchers))
-
-    def run(*inputs: Any) -> tuple[Any, ...]:
-        return (programs.get(tuple(map(id, weights_in(inputs)))) or add(inputs))[0](*inputs)
-
-    add(example)
-    return run
+def _inline_fixed_floats(graph: GraphModule) -> None:
+    """Dynamo passes a float, such as a norm's epsilon, in a tensor even once it guards its value."""
+    for node in graph.graph.find_nodes(op="call_method", target="item"):
+        value = traced.value_of(node)
+        is_passed = getattr(node.args[0].meta.get("grapharg"), "pass_arg_as_tensor", False)
+        if is_passed and isinstance(fixed := traced.expression(value), float):
+            for user in list(node.users):
+                user.args, user.kwargs = map_arg(
+                    (user.args, user.kwargs),
+                    lambda n: fixed if n is node else n,  # noqa: B023
+                )
+            graph.graph.erase_node(node)
+    graph.recompile()
 
 
 def _operations(graph: GraphModule) -> list[Node]:

@@ -48,6 +48,7 @@ class Program:
         *,
         flexible: Collection[Node] = (),
         frozen: Collection[Node] = (),
+        written: Collection[Node] = (),
     ) -> None:
         """Every size of the `flexible` inputs varies, whatever PyTorch traced. The `frozen` ones
         are compiled in as they are in the example."""
@@ -95,11 +96,7 @@ class Program:
             if key is not None:
                 _modules[key] = module
         self._module = module
-        self._written = [
-            i
-            for i, node in enumerate(inputs)
-            if "val" not in node.meta and traced.was_written(node)
-        ]
+        self._written = [inputs.index(node) for node in written]
 
     def run(self, *inputs: Any) -> tuple[Any, ...]:
         try:

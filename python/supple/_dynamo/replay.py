@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -22,9 +22,14 @@ _AUTOGRAD_SWITCHES = (
     torch.autograd.grad_mode._exit_inference_mode,
 )
 _MODE_ENTRIES: dict[Any, Any] = {
-    torch.amp._enter_autocast: torch.amp._exit_autocast,
+    torch.amp.autocast_mode._enter_autocast: torch.amp.autocast_mode._exit_autocast,
     torch.autograd.grad_mode._enter_inference_mode: torch.autograd.grad_mode._exit_inference_mode,
 }
+_IN_ATEN: dict[str, Callable[..., Any]] = {
+    "prims.convert_element_type.default": lambda x, dtype: x.to(dtype, copy=True),
+    "prims.fma.default": lambda a, b, c: a * b + c,
+}
+"""What PyTorch's own passes put into graphs, in terms that the table has."""
 _PLAIN = (type(None), type(...), bool, int, float, str, torch.dtype, torch.device, torch.layout)
 
 
@@ -46,14 +51,11 @@ def look_up(values: Values, node: Node) -> Any:
     return attribute(node) if node.op == "get_attr" and node not in values else values[node]
 
 
-def evaluate(node: Node, values: Values) -> Any:
+def evaluate(node: Node, values: Values, instead: Callable[..., Any] | None = None) -> Any:
     args: Any
     args, kwargs = map_arg((node.args, node.kwargs), functools.partial(look_up, values))
-    if node.target is torch.ops.prims.convert_element_type.default:
-        # AOTAutograd's own passes write casts in this way.
-        return args[0].to(args[1], copy=True)
     if callable(node.target):
-        return node.target(*args, **kwargs)
+        return (instead or node.target)(*args, **kwargs)
     return getattr(args[0], node.target)(*args[1:], **kwargs)
 
 
@@ -90,7 +92,7 @@ def _record_node(node: Node, values: Values) -> Any:
     mode: Any = _get_current_dispatch_mode()
     with replaying(node.meta.get("stack_trace") or "", f"the node '{node.name}'"):
         try:
-            return evaluate(node, values)
+            return evaluate(node, values, _IN_ATEN.get(str(node.target)))
         except Exception as error:
             raise UnsupportedNodeError(str(error) or type(error).__name__, node) from None
         finally:
@@ -100,7 +102,7 @@ def _record_node(node: Node, values: Values) -> Any:
                 raise UnsupportedNodeError(f"{lacking[0]} at {user_line()} is not supported", node)
 
 
-def spelling(nodes: Sequence[Node], numbers: dict[Node, Hashable]) -> Hashable:
+def spelling(nodes: Iterable[Node], numbers: dict[Node, Hashable]) -> Hashable:
     """Equal for two runs of nodes that do the same. `numbers` has the inputs, and gets the rest."""
 
     def spell(value: Any) -> Hashable:

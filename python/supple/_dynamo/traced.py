@@ -80,7 +80,7 @@ def is_dense(tensor: torch.Tensor) -> bool:
         if size > 1 and stride != expected:
             return False
         expected *= max(size, 1)
-    return expression(tensor.storage_offset()) == 0
+    return bool(expression(tensor.storage_offset()) == 0)
 
 
 def _typical(size: Any) -> int:

@@ -23,12 +23,6 @@ List masked(C c, const std::array<std::function<Value()>, 3>& results) {
   return given;
 }
 
-Axes all_but_channels(int rank) {
-  Axes axes = build::identity_permutation(rank);
-  std::erase(axes, 1);
-  return axes;
-}
-
 Value per_channel(C c, std::string_view name) {
   return ops::along_axis(wide(c.tensor(name)), 1, c.self().rank());
 }
@@ -48,7 +42,7 @@ List convolution_backward(C c) {
                                             weights.shape(), steps, groups);
   };
   return masked(
-      c, {of_input, of_weights, [&] { return ops::sum(grad, {all_but_channels(x.rank())}); }});
+      c, {of_input, of_weights, [&] { return ops::sum(grad, {ops::all_but_channels(x.rank())}); }});
 }
 
 auto max_pool_backward(int rank) {
@@ -100,7 +94,7 @@ List norm_backward(C c, Value standard, Value weight, const Axes& shared,
 
 List channel_norm_backward(C c, Value standard, const std::function<Value(Value)>& of_input) {
   return norm_backward(c, standard, c.has("weight") ? per_channel(c, "weight") : Value(),
-                       all_but_channels(standard.rank()), of_input);
+                       ops::all_but_channels(standard.rank()), of_input);
 }
 
 List layer_norm_backward(C c) {
@@ -121,8 +115,9 @@ List batch_norm_backward(C c) {
   const Value standard =
       (wide(c.x()) - per_channel(c, trains ? "save_mean" : "running_mean")) * scale;
   return channel_norm_backward(c, standard, [&](Value g) {
-    return trains ? ops::standardization_gradient(g, standard, scale, all_but_channels(g.rank()))
-                  : g * scale;
+    return trains
+               ? ops::standardization_gradient(g, standard, scale, ops::all_but_channels(g.rank()))
+               : g * scale;
   });
 }
 
