@@ -26,11 +26,13 @@ class Worker:
         # An earlier run's kernels must not shorten Inductor's compilation.
         self._cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         environment = dict(os.environ, TORCHINDUCTOR_CACHE_DIR=self._cache.name)
+        if ENGINES[engine].is_peer:
+            environment |= PEER_ENVIRONMENT
         self._process = subprocess.Popen(
             [sys.executable, __file__, engine],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=environment | (PEER_ENVIRONMENT if ENGINES[engine].is_peer else {}),
+            env=environment,
         )
 
     def start(

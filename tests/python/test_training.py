@@ -221,6 +221,7 @@ def one_rank(rank, store):
     print(model[0].weight.sum().item(), supple.stats().compilations >= 4)
 
 
+@pytest.mark.full
 def test_distributed_data_parallel(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     commands = [[sys.executable, __file__, str(rank), tmp_path / "store"] for rank in range(2)]

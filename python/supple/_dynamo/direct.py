@@ -77,7 +77,7 @@ def compile_directly(graph: GraphModule, example: Sequence[Any], options: Option
 
 
 def _inline_fixed_floats(graph: GraphModule) -> None:
-    """Dynamo passes a float, such as a norm's epsilon, in a tensor even once it guards its value."""
+    """Dynamo passes a float, such as an epsilon, as a tensor even if it guards the value."""
     for node in graph.graph.find_nodes(op="call_method", target="item"):
         value = traced.value_of(node)
         is_passed = getattr(node.args[0].meta.get("grapharg"), "pass_arg_as_tensor", False)
