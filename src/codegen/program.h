@@ -32,7 +32,7 @@ struct Launch {
 
 struct Program {
   Bytes code;
-  /// For each step. Where a kernel has several, the sizes give tasks to just one of them.
+  /// For each kernel. Where one has several, the sizes give tasks to just one of them.
   std::vector<std::vector<Launch>> launches;
 
   /// Takes the entry point of each generated kernel, in order.

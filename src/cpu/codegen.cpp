@@ -5,15 +5,14 @@
 
 namespace supple::cpu {
 
-codegen::Program generate(const std::vector<Step>& steps, const Target& target) {
+codegen::Program generate(const std::vector<const Kernel*>& kernels, const Target& target) {
   using enum kernel::Parameter;
   kernel::Unit unit(target.triple, target.cpu);
   Tiles tiles(unit, target);
-  codegen::Program program{{}, std::vector<std::vector<codegen::Launch>>(steps.size())};
+  codegen::Program program{{}, std::vector<std::vector<codegen::Launch>>(kernels.size())};
   std::vector<kernel::Function> functions;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    if (!steps[i].kernel) continue;
-    const Kernel& kernel = *steps[i].kernel;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const Kernel& kernel = *kernels[i];
     if (const auto* call = std::get_if<LibraryCall>(&kernel.form)) {
       program.launches[i].push_back(routine_launch(kernel, *call));
       continue;

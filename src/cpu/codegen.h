@@ -4,6 +4,6 @@
 
 namespace supple::cpu {
 
-codegen::Program generate(const std::vector<Step>& steps, const Target& target);
+codegen::Program generate(const std::vector<const Kernel*>& kernels, const Target& target);
 
 }  // namespace supple::cpu

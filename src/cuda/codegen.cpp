@@ -37,13 +37,12 @@ Launch library_launch(const Kernel& kernel, const LibraryCall& form) {
 
 }  // namespace
 
-codegen::Program generate(const std::vector<Step>& steps, const Target& target) {
+codegen::Program generate(const std::vector<const Kernel*>& kernels, const Target& target) {
   kernel::Unit unit(target.triple, target.cpu);
-  codegen::Program program{{}, std::vector<std::vector<Launch>>(steps.size())};
+  codegen::Program program{{}, std::vector<std::vector<Launch>>(kernels.size())};
   std::vector<kernel::Function> functions;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    if (!steps[i].kernel) continue;
-    const Kernel& kernel = *steps[i].kernel;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const Kernel& kernel = *kernels[i];
     if (const auto* call = std::get_if<LibraryCall>(&kernel.form);
         call != nullptr && has(kernel.anchor->op, kContraction)) {
       program.launches[i].push_back(library_launch(kernel, *call));

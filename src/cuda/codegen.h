@@ -5,6 +5,6 @@
 namespace supple::cuda {
 
 /// The code is PTX text, which the driver compiles for the GPU at hand.
-codegen::Program generate(const std::vector<Step>& steps, const Target& target);
+codegen::Program generate(const std::vector<const Kernel*>& kernels, const Target& target);
 
 }  // namespace supple::cuda

@@ -4,6 +4,7 @@
 
 #include "cpu/codegen.h"
 #include "cuda/codegen.h"
+#include "graph/builder.h"
 #include "graph/rewrite.h"
 #include "passes/passes.h"
 #include "schedule/layout.h"
@@ -18,7 +19,8 @@ Compiled generate(const Graph& graph, const CompileOptions& options, bool may_bo
   const Target& target = find_target(options.target);
   const std::vector<Step> steps = schedule(graph);
   Compiled compiled = write_plan(
-      graph, steps, (target.is_gpu() ? cuda::generate : cpu::generate)(steps, target), may_borrow);
+      graph, steps, (target.is_gpu() ? cuda::generate : cpu::generate)(kernels_of(steps), target),
+      may_borrow);
   compiled.plan.target = target.name;
   compiled.plan.signature = signature_of(graph);
   compiled.plan.needs_contiguous_inputs = graph.needs_contiguous_inputs;
@@ -65,6 +67,8 @@ constexpr auto kPasses = std::to_array<Pass>({
        const Target& target = find_target(options.target);
        return target.is_gpu() ? prepare_for_libraries(graph) : pack_weights(graph, target);
      }},
+    {"hoist-invariants", "move work that never changes out of loops",
+     without_options<hoist_invariants>},
     {"fold-constants", "compute what depends on constants alone",
      [](const Graph& graph, const CompileOptions& options) {
        return fold_constants(graph,
@@ -72,12 +76,25 @@ constexpr auto kPasses = std::to_array<Pass>({
      }},
 });
 
+std::unique_ptr<Graph> run_inside_out(const Pass& pass, const Graph& graph,
+                                      const CompileOptions& options) {
+  if (std::ranges::all_of(graph.live_nodes(), [](Value value) { return value->regions.empty(); }))
+    return pass.run(graph, options);
+  const auto in_regions = [&](Graph& result, Value old, const Values& operands) {
+    Node node = *old;
+    for (auto& region : node.regions) region = run_inside_out(pass, *region, options);
+    return build::copy(result, node, operands);
+  };
+  return pass.run(*rewrite(graph, in_regions), options);
+}
+
 }  // namespace
 
 std::span<const Pass> all_passes() { return kPasses; }
 
 std::vector<std::string> default_pipeline() {
-  return {"recognize-attention", "simplify", "sink-views", "pack-weights", "fold-constants"};
+  return {"recognize-attention", "simplify",         "sink-views",
+          "pack-weights",        "hoist-invariants", "fold-constants"};
 }
 
 std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::string>& names,
@@ -92,7 +109,7 @@ std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::str
     const Graph& before = current ? *current : graph;
     if (options.before_pass) options.before_pass(name, before);
     try {
-      current = pass->run(before, options);
+      current = run_inside_out(*pass, before, options);
       if (verifies) verify(*current);
     } catch (const Error& error) {
       throw CompileError("in the pass {}: {}", name, error.what());

@@ -1,15 +1,19 @@
 #include "driver/plan.h"
 
-#include <map>
+#include <fmt/ranges.h>
 
-#include <ranges>
+#include <algorithm>
+
+#include "base/error.h"
+#include "driver/assembler.h"
 #include "schedule/memory_plan.h"
-#include "size/polynomial.h"
 
 namespace supple {
 namespace {
 
+using namespace attribute;
 using format::Opcode;
+using Register = Assembler::Register;
 
 std::string describe(const Kernel& kernel, std::string_view method) {
   std::vector<std::string_view> operations;
@@ -25,100 +29,90 @@ std::string describe(const Kernel& kernel, std::string_view method) {
                      location && !location->empty() ? ", from " + *location : "");
 }
 
-class PlanWriter {
- public:
-  PlanWriter(const Graph& graph, const std::vector<Step>& steps, bool may_borrow)
-      : graph_(graph),
-        memory_(plan_memory(steps)),
-        may_borrow_(may_borrow),
-        checked_(graph.checks().size()) {
-    size(0);  // Unused operands name register 0.
-  }
+/// What a graph and all its regions write to.
+struct Draft {
+  Draft(const codegen::Program& program, bool may_borrow)
+      : launches(program.launches.begin()), may_borrow(may_borrow), blobs({program.code}) {}
 
-  Compiled write(const std::vector<Step>& steps, const codegen::Program& program) {
-    plan_.code = 0;
-    blobs_.push_back(program.code);
-    plan_.stages = static_cast<int32_t>(memory_.stage_bytes.size());
-    plan_.outputs.resize(graph_.outputs.size());
-    bind_inputs();
-    for (size_t i = 0; i < steps.size(); ++i) {
-      if (steps[i].kernel) {
-        const Kernel& kernel = *steps[i].kernel;
-        const int32_t destination = steps[i].output >= 0
-                                        ? allocate_output(steps[i].output, kernel.result)
-                                        : address(kernel.result);
-        for (const codegen::Launch& each : program.launches[i]) launch(kernel, destination, each);
-      } else {
-        const Value read = steps[i].read_size;
-        bind(read->attributes[attribute::kDeclared][0],
-             emit(Opcode::Read, address(storage_of(read.operand(0)))));
-        run_ready_checks();
-      }
-    }
-    if (std::ranges::count(checked_, false) > 0)
-      throw CompileError("a check uses a size that nothing binds");
-    plan_.memory_summary =
-        fmt::format("{} temporaries share {} slots", memory_.places.size(), memory_.slots);
-    return {std::move(plan_), std::move(blobs_)};
-  }
-
- private:
-  int32_t new_register(int64_t value = 0) {
-    plan_.registers.push_back(value);
-    return static_cast<int32_t>(plan_.registers.size() - 1);
-  }
-
-  int32_t emit(Opcode opcode, int64_t b, int64_t c = 0) {
-    const int32_t result = new_register();
-    plan_.instructions.emplace_back(opcode, 0, result, static_cast<int32_t>(b),
-                                    static_cast<int32_t>(c), 0);
-    return result;
-  }
-
-  int32_t compute(SizeOp op, int32_t b, int32_t c = 0, int32_t d = 0) {
-    const auto [entry, is_new] = computed_.try_emplace({op, b, c, d});
+  int64_t blob(const Data& data) {
+    const auto [entry, is_new] = blob_numbers.try_emplace(&data, blobs.size());
+    const Bytes& bytes = data.bytes();
     if (is_new)
-      plan_.instructions.emplace_back(Opcode::Compute, static_cast<uint8_t>(op),
-                                      entry->second = new_register(), b, c, d);
+      blobs.push_back(data.borrowed() && !may_borrow ? Bytes::copy_of(bytes.data(), bytes.size())
+                                                     : bytes);
     return entry->second;
   }
 
-  void bind(Size symbol, int32_t source) { symbols_[symbol.name()] = source; }
+  std::vector<std::vector<codegen::Launch>>::const_iterator launches;  // of the next kernel
+  bool may_borrow;
+  format::VariantT plan;
+  Assembler code{plan};
+  std::vector<Bytes> blobs;
+  std::unordered_map<const Data*, int64_t> blob_numbers;
+  size_t temporaries = 0, slots = 0;
+};
 
-  int32_t size(Size value) {
-    if (const auto found = sizes_.find(value); found != sizes_.end()) return found->second;
-    const int32_t result = evaluate(value);
-    return sizes_[value] = result;
+/// The registers that describe a tensor.
+struct Placed {
+  Register address = Assembler::kZero;
+  std::vector<Register> sizes;
+};
+
+/// Writes the steps of one graph or region.
+class GraphWriter {
+ public:
+  /// Gives the address that an output is to be written to.
+  using Allocate = std::function<Register(int position, Value output)>;
+
+  GraphWriter(Draft& draft, const Graph& graph, const std::vector<Step>& steps)
+      : draft_(draft),
+        plan_(draft.plan),
+        code_(draft.code),
+        graph_(graph),
+        steps_(steps),
+        memory_(plan_memory(steps)),
+        first_stage_(plan_.stages),
+        checked_(graph.checks().size()) {
+    plan_.stages += static_cast<int32_t>(memory_.stage_bytes.size());
+    draft.temporaries += memory_.places.size();
+    draft.slots += memory_.slots;
   }
 
-  int32_t evaluate(Size value) {
-    if (value.is_constant()) return new_register(value.value());
-    if (value.kind() == Size::Kind::Apply) {
-      std::array<int32_t, 3> x{};
-      for (size_t i = 0; i < value.operands().size(); ++i) x[i] = size(value.operands()[i]);
-      return compute(value.op(), x[0], x[1], x[2]);
-    }
-    if (value.kind() != Size::Kind::Polynomial) {
-      const auto found = symbols_.find(value.name());
-      if (found == symbols_.end())
-        throw CompileError("the size {} is used before it has a value", value.name());
-      return found->second;
-    }
-    std::optional<int32_t> sum;
-    for (const Monomial& term : terms_of(value)) {
-      std::optional<int32_t> product;
-      for (const Size atom : term.atoms)
-        product = product ? compute(SizeOp::Mul, *product, size(atom)) : size(atom);
-      const int32_t coefficient = size(term.coefficient);
-      const int32_t scaled = !product                ? coefficient
-                             : term.coefficient == 1 ? *product
-                                                     : compute(SizeOp::Mul, *product, coefficient);
-      sum = sum ? compute(SizeOp::Add, *sum, scaled) : scaled;
-    }
-    return sum.value_or(0);
+  void write_whole() {
+    plan_.outputs.resize(graph_.outputs.size());
+    bind_arguments();
+    write_steps([&](int position, Value /*output*/) { return allocate_output(position); });
   }
 
-  void bind_inputs() {
+ private:
+  void write_steps(const Allocate& allocate) {
+    run_ready_checks();
+    for (const Step& step : steps_) {
+      if (step.kernel) {
+        const Value result = step.kernel->result;
+        const Register destination = step.output < 0
+                                         ? address(result)
+                                         : allocate(step.output, graph_.outputs[step.output].value);
+        if (!is_given(result->op)) addresses_.try_emplace(result->id, destination);
+        for (const codegen::Launch& each : *draft_.launches++)
+          launch(*step.kernel, destination, each);
+        continue;
+      }
+      const Value node = step.node;
+      if (node.is(Op::If)) write_branch(step);
+      if (node.is(Op::Loop)) write_loop(step);
+      if (node.is(Op::Result))
+        bind(node, results_.at(node.operand(0)->id)[node->integer(kPosition)]);
+      if (node.is(Op::ReadSize))
+        code_.bind(node->attributes[kDeclared][0],
+                   code_.emit(Opcode::Read, address(storage_of(node.operand(0)))));
+      run_ready_checks();
+    }
+    if (std::ranges::count(checked_, false) > 0)
+      throw CompileError("a check uses a size that nothing binds");
+  }
+
+  void bind_arguments() {
     for (const Value input : graph_.inputs()) {
       const int64_t position = std::ssize(plan_.inputs);
       auto& entry = plan_.inputs.emplace_back(std::make_unique<format::InputT>());
@@ -126,167 +120,233 @@ class PlanWriter {
       entry->dtype = static_cast<uint8_t>(input.dtype());
       entry->rank = input.rank();
       for (int axis = 0; axis < input.rank(); ++axis) {
-        const Size declared = input->attributes[attribute::kDeclared][axis];
+        const Size declared = input->attributes[kDeclared][axis];
         const Size actual = declared.is_constant()
                                 ? Size::symbol(fmt::format("{}.shape[{}]", input->name, axis))
                                 : declared;
-        sizes_.erase(actual);
-        bind(actual, emit(Opcode::InputSize, position, axis));
+        code_.bind(actual, code_.emit(Opcode::InputSize, position, axis));
         if (!declared.is_constant()) continue;
         const Message message = Message::of("dimension ", Size(axis), " must have size ", declared,
                                             ", but has size ", actual);
-        const int32_t holds =
-            compute(SizeOp::IsZero, compute(SizeOp::Add, size(actual), size(-declared)));
-        check({Check::Kind::Requirement, eq(actual, declared), message,
-               fmt::format("input '{}'", input->name)},
-              holds, false);
+        const Register holds = code_.compute(
+            SizeOp::IsZero, code_.compute(SizeOp::Add, code_.size(actual), code_.size(-declared)));
+        code_.check({Check::Kind::Requirement, eq(actual, declared), message,
+                     fmt::format("input '{}'", input->name)},
+                    holds, false);
       }
     }
-    run_ready_checks();
   }
 
-  void check(const Check& check, int32_t holds, bool follows_assumption) {
-    auto entry = std::make_unique<format::CheckT>();
-    entry->is_assumption = check.kind == Check::Kind::Assumption || follows_assumption;
-    entry->condition = to_string(check.condition);
-    entry->location = check.location;
-    entry->texts = check.message.texts();
-    for (const Size value : check.message.sizes()) entry->values.push_back(size(value));
-    plan_.instructions.emplace_back(Opcode::Check, 0, holds,
-                                    static_cast<int32_t>(plan_.checks.size()), 0, 0);
-    plan_.checks.push_back(std::move(entry));
+  /// For a region's input, or a Result.
+  void bind(Value value, const Placed& placed) {
+    addresses_[value->id] = placed.address;
+    for (int axis = 0; axis < value.rank(); ++axis) {
+      const Size declared = value->attributes[kDeclared][axis];
+      if (!code_.is_bound(declared)) code_.bind(declared, placed.sizes[axis]);
+    }
   }
 
   /// Each check runs as soon as its sizes have values, and so before any kernel that uses them.
   void run_ready_checks() {
-    const auto is_bound = [&](Size value) {
-      return std::ranges::all_of(value.variables(),
-                                 [&](Size symbol) { return symbols_.contains(symbol.name()); });
-    };
+    const auto is_bound = [&](Size size) { return code_.is_bound(size); };
     bool assumption_waits = false;
     for (size_t i = 0; i < checked_.size(); ++i) {
       if (checked_[i]) continue;
-      Check next = graph_.checks()[i];
-      if (!is_bound(next.condition)) {
-        assumption_waits |= next.kind == Check::Kind::Assumption;
+      const bool is_assumption = graph_.checks()[i].kind == Check::Kind::Assumption;
+      if (!is_bound(graph_.checks()[i].condition)) {
+        assumption_waits |= is_assumption;
         continue;
       }
+      Check next = graph_.checks()[i];
       // A size in the message that is not known yet is shown as an expression.
       if (!std::ranges::all_of(next.message.sizes(), is_bound))
         next.message = Message::of(next.message.render({}));
       // A requirement that overtakes an assumption may belong to a path that is not taken.
-      check(next, size(next.condition), assumption_waits);
+      code_.check(next, code_.size(next.condition), is_assumption || assumption_waits);
       checked_[i] = true;
     }
   }
 
-  int32_t address(Value stored) {
+  Register address(Value stored) {
     const auto [entry, is_new] = addresses_.try_emplace(stored->id);
     if (!is_new) return entry->second;
+    const Values& inputs = graph_.inputs();
     if (stored.is(Op::Input))
-      return entry->second = emit(Opcode::InputData, std::ranges::find(graph_.inputs(), stored) -
-                                                         graph_.inputs().begin());
-    if (stored.is(Op::Seed)) return entry->second = emit(Opcode::SeedData, 0);
+      return entry->second =
+                 code_.emit(Opcode::InputData, std::ranges::find(inputs, stored) - inputs.begin());
+    if (stored.is(Op::Seed)) return entry->second = code_.emit(Opcode::SeedData, 0);
     if (stored.is(Op::Constant))
-      return entry->second = emit(Opcode::WeightData, blob(*stored->data));
+      return entry->second = code_.emit(Opcode::WeightData, draft_.blob(*stored->data));
     const MemoryPlan::Place& place = memory_.places.at(stored->id);
     const auto [stage, is_first] = stages_.try_emplace(place.stage);
     if (is_first)
-      stage->second = emit(Opcode::Reserve, place.stage, size(memory_.stage_bytes[place.stage]));
-    return entry->second = compute(SizeOp::Add, stage->second, size(place.offset));
+      stage->second = reserve(first_stage_ + place.stage, memory_.stage_bytes[place.stage]);
+    return entry->second = code_.compute(SizeOp::Add, stage->second, code_.size(place.offset));
   }
 
-  int64_t blob(const Data& data) {
-    const auto [entry, is_new] = blob_numbers_.try_emplace(&data, blobs_.size());
-    const Bytes& bytes = data.bytes();
-    if (is_new)
-      blobs_.push_back(data.borrowed() && !may_borrow_ ? Bytes::copy_of(bytes.data(), bytes.size())
-                                                       : bytes);
-    return entry->second;
+  Register reserve(int32_t stage, Size bytes) {
+    return code_.emit(Opcode::Reserve, stage, code_.size(bytes));
+  }
+  int32_t new_stages(size_t count) {
+    return std::exchange(plan_.stages, plan_.stages + static_cast<int32_t>(count));
+  }
+  static Size bytes_of(Value value) { return value.count() * byte_width(value.dtype()); }
+
+  Placed place(Register address, const Shape& shape) {
+    Placed placed{address, {}};
+    for (const Size size : shape) placed.sizes.push_back(code_.size(size));
+    return placed;
   }
 
-  int32_t allocate_output(int position, Value result) {
+  Placed copy(Placed placed) {
+    placed.address = code_.copy(placed.address);
+    for (Register& size : placed.sizes) size = code_.copy(size);
+    return placed;
+  }
+
+  void assign(const Placed& to, const Placed& from) {
+    code_.assign(to.address, from.address);
+    for (size_t i = 0; i < to.sizes.size(); ++i) code_.assign(to.sizes[i], from.sizes[i]);
+  }
+
+  std::vector<Placed> place_operands(Value control) {
+    std::vector<Placed> operands;
+    operands.reserve(control->operands.size());
+    for (const Value operand : control->operands)
+      operands.push_back(place(address(storage_of(operand)), operand.shape()));
+    return operands;
+  }
+
+  /// Returns where its outputs are.
+  std::vector<Placed> write_region(const Step& step, size_t number, std::span<const Placed> inputs,
+                                   const Allocate& allocate) {
+    const Graph& region = *step.node->regions[number];
+    GraphWriter writer(draft_, region, step.regions[number]);
+    for (size_t i = 0; i < region.inputs().size(); ++i) writer.bind(region.inputs()[i], inputs[i]);
+    std::vector<Placed> outputs(region.outputs.size());
+    writer.write_steps([&](int position, Value output) {
+      return (outputs[position] = place(allocate(position, output), output.shape())).address;
+    });
+    return outputs;
+  }
+
+  /// Each result has a stage of its own.
+  void write_branch(const Step& step) {
+    const std::vector<Placed> operands = place_operands(step.node);
+    const Graph& then = *step.node->regions[0];
+    std::vector<Placed>& results = results_[step.node->id];
+    for (const Output& output : then.outputs)
+      results.push_back(copy(place(Assembler::kZero, Shape(output.value.rank()))));
+    const int32_t stages = new_stages(results.size());
+    const auto write_side = [&](size_t side, size_t first_operand) {
+      const Assembler::Known before = code_.known;
+      const std::vector<Placed> outputs = write_region(
+          step, side, std::span(operands).subspan(first_operand),
+          [&](int position, Value output) { return reserve(stages + position, bytes_of(output)); });
+      for (size_t i = 0; i < results.size(); ++i) assign(results[i], outputs[i]);
+      code_.known = before;
+    };
+    const size_t to_otherwise = code_.jump_unless(code_.size(step.node->attributes[kCondition][0]));
+    write_side(0, 0);
+    const size_t to_end = code_.jump_unless(Assembler::kZero);
+    code_.land(to_otherwise);
+    write_side(1, then.inputs().size());
+    code_.land(to_end);
+  }
+
+  /// A carried value has two stages: a trip reads one and writes the other, and then they swap.
+  void write_loop(const Step& step) {
+    const Node& loop = *step.node;
+    const Graph& body = *loop.regions[0];
+    const auto carried = static_cast<int32_t>(loop.integer(kCarried));
+    const Size trips = loop.attributes[kTrips][0], counter = loop.attributes[kCounter][0];
+    std::vector<Placed> inputs = place_operands(step.node);
+    std::vector<Placed>& results = results_[loop.id];
+    const int32_t written = new_stages(body.outputs.size()), read = new_stages(carried);
+    for (int32_t i = 0; i < carried; ++i) results.push_back(inputs[i] = copy(inputs[i]));
+    for (int32_t i = carried; i < std::ssize(body.outputs); ++i)
+      results.push_back(
+          {reserve(written + i, max(trips, 0) * bytes_of(body.outputs[i].value)), {}});
+    const Assembler::Known before = code_.known;
+    const Register trip = code_.copy(Assembler::kZero);
+    code_.bind(counter, trip);
+    const size_t top = code_.here();
+    const size_t if_done = code_.jump_unless(code_.size(lt(counter, trips)));
+    std::vector<Placed> next = write_region(step, 0, inputs, [&](int position, Value output) {
+      if (position < carried) return reserve(written + position, bytes_of(output));
+      return code_.compute(SizeOp::Add, results[position].address,
+                           code_.size(counter * bytes_of(output)));
+    });
+    // These may be the very registers that are about to change.
+    const Register stops = code_.copy(code_.size(negate(loop.attributes[kWhile][0])));
+    for (int32_t i = 0; i < carried; ++i) next[i] = copy(next[i]);
+    for (int32_t i = 0; i < carried; ++i) {
+      assign(inputs[i], next[i]);
+      code_.emit(Opcode::Exchange, written + i, read + i);
+    }
+    code_.assign(trip, code_.size(counter + 1));
+    code_.jump_unless(stops, top);
+    code_.land(if_done);
+    code_.known = before;
+  }
+
+  Register allocate_output(int position) {
     const Output& output = graph_.outputs[position];
     auto& entry = plan_.outputs[position] = std::make_unique<format::OutputT>();
     entry->name = output.name;
     entry->dtype = static_cast<uint8_t>(output.value.dtype());
     entry->updates_input = output.updates_input;
-    for (const Size extent : output.value.shape()) entry->shape.push_back(size(extent));
-    const int32_t destination = emit(Opcode::Allocate, position);
-    if (!is_given(result->op)) addresses_.try_emplace(result->id, destination);
-    return destination;
+    for (const Size extent : output.value.shape()) entry->shape.push_back(code_.size(extent));
+    return code_.emit(Opcode::Allocate, position);
   }
 
-  void launch(const Kernel& kernel, int32_t destination, const codegen::Launch& launch) {
+  void launch(const Kernel& kernel, Register destination, const codegen::Launch& launch) {
     auto entry = std::make_unique<format::LaunchT>();
     entry->routine = launch.routine;
     entry->entry = launch.entry;
     for (const codegen::Argument& argument : launch.arguments) {
       if (const auto* value = std::get_if<Size>(&argument)) {
-        entry->arguments.push_back(size(*value));
+        entry->arguments.push_back(code_.size(*value));
       } else if (const auto* stored = std::get_if<Value>(&argument)) {
         entry->arguments.push_back(address(*stored));
       } else if (const auto* function = std::get_if<HostFunction>(&argument)) {
-        entry->arguments.push_back(emit(Opcode::HostFunction, static_cast<int64_t>(*function)));
+        entry->arguments.push_back(
+            code_.emit(Opcode::HostFunction, static_cast<int64_t>(*function)));
       } else {
         entry->arguments.push_back(destination);
       }
     }
-    entry->tasks = size(launch.tasks);
-    entry->work = size(launch.work);
-    entry->scratch_bytes = size(launch.scratch_bytes);
-    entry->block_size = size(launch.block_size);
+    entry->tasks = code_.size(launch.tasks);
+    entry->work = code_.size(launch.work);
+    entry->scratch_bytes = code_.size(launch.scratch_bytes);
+    entry->block_size = code_.size(launch.block_size);
     entry->description = describe(kernel, launch.method);
     plan_.instructions.emplace_back(Opcode::Launch, 0, 0,
                                     static_cast<int32_t>(plan_.launches.size()), 0, 0);
     plan_.launches.push_back(std::move(entry));
   }
 
+  Draft& draft_;
+  format::VariantT& plan_;
+  Assembler& code_;
   const Graph& graph_;
+  const std::vector<Step>& steps_;
   MemoryPlan memory_;
-  bool may_borrow_;
-  format::VariantT plan_;
-  std::vector<Bytes> blobs_;
+  int32_t first_stage_;
   std::vector<bool> checked_;
-  std::unordered_map<const Data*, int64_t> blob_numbers_;
-  // The registers that hold things.
-  std::unordered_map<std::string, int32_t> symbols_;
-  SizeMap<int32_t> sizes_;
-  std::map<std::tuple<SizeOp, int32_t, int32_t, int32_t>, int32_t> computed_;
-  std::unordered_map<int, int32_t> addresses_, stages_;
+  std::unordered_map<int, Register> addresses_, stages_;
+  std::unordered_map<int, std::vector<Placed>> results_;  // of each branch and loop
 };
 
 }  // namespace
 
 Compiled write_plan(const Graph& graph, const std::vector<Step>& steps,
                     const codegen::Program& program, bool may_borrow) {
-  return PlanWriter(graph, steps, may_borrow).write(steps, program);
-}
-
-std::string signature_of(const Graph& graph) {
-  std::vector<std::string> inputs, outputs;
-  for (const Value input :
-       graph.inputs() | std::views::take(std::ssize(graph.inputs()) - graph.state_inputs))
-    inputs.push_back(input->name + ": " + type_text(input.dtype(), input.shape()));
-  for (const Output& output : graph.outputs) {
-    if (output.updates_input < 0)
-      outputs.push_back(type_text(output.value.dtype(), output.value.shape()));
-  }
-  std::vector<std::string> pins;
-  for (const Check& check : graph.checks()) {
-    const Size condition = check.condition;
-    if (check.kind == Check::Kind::Assumption && condition.is(SizeOp::IsZero) &&
-        condition.variables().size() == 1 &&
-        graph.simplify(condition.variables()[0]).is_constant()) {
-      const Size symbol = condition.variables()[0];
-      pins.push_back(fmt::format("{} is pinned to {} by {}", symbol.name(),
-                                 to_string(graph.simplify(symbol)), check.location));
-    }
-  }
-  return fmt::format(
-      "({}) -> {}{}{}", fmt::join(inputs, ", "),
-      outputs.size() == 1 ? outputs[0] : fmt::format("({})", fmt::join(outputs, ", ")),
-      pins.empty() ? "" : "  # ", fmt::join(pins, "; "));
+  Draft draft(program, may_borrow);
+  GraphWriter(draft, graph, steps).write_whole();
+  draft.plan.memory_summary =
+      fmt::format("{} temporaries share {} slots", draft.temporaries, draft.slots);
+  return {std::move(draft.plan), std::move(draft.blobs)};
 }
 
 }  // namespace supple

@@ -41,10 +41,18 @@ bool has_symbols(const Sizes& sizes) {
   });
 }
 
+bool needs_no_input(Value value, int depth = 8) {
+  if (value.is(Op::Constant) || value.is(Op::Iota)) return true;
+  return depth > 0 && has(value->op, kElementwise | kRemap) &&
+         std::ranges::all_of(value->operands,
+                             [&](Value x) { return needs_no_input(x, depth - 1); });
+}
+
 void apply_rule(Node& node, Conditions& conditions) {
   const OpInfo& op = info(node.op);
   const auto count = static_cast<int>(node.operands.size());
-  if (op.operands >= 0 ? count != op.operands : count < -op.operands) {
+  if (op.operands != kAnyCount &&
+      (op.operands >= 0 ? count != op.operands : count < -op.operands)) {
     throw CompileError("{} cannot take {} operands", op.name, count);
   }
   size_t slots = op.attributes.size();
@@ -104,7 +112,46 @@ std::unique_ptr<Graph> Graph::successor() const {
   next->needs_contiguous_inputs = needs_contiguous_inputs;
   next->state_inputs = state_inputs;
   next->trusting_ = true;
+  next->family_ = family_;
+  next->depth_ = depth_;
+  next->inherited_ = inherited_;
   return next;
+}
+
+std::shared_ptr<Graph> Graph::nested() {
+  if (depth_ == kMaxRegionDepth)
+    throw CompileError("branches and loops are nested more than {} deep", kMaxRegionDepth);
+  auto region = std::make_shared<Graph>();
+  region->symbols_ = symbols_;
+  region->facts_ = facts_;
+  region->example_ = example_;
+  region->observer = observer;
+  region->location_ = location_;
+  region->family_ = family_;
+  region->outer_ = this;
+  region->depth_ = depth_ + 1;
+  region->inherited_ = symbols_.size();
+  return region;
+}
+
+Value Graph::import(Value value) {
+  if (value->graph == this) return value;
+  if (outer_ == nullptr) throw CompileError("a value of a branch or a loop is used outside it");
+  value = outer_->import(value);
+  if (const auto found = imports_.find(&*value); found != imports_.end()) return found->second;
+  if (!needs_no_input(value)) return imports_[&*value] = add_parameter(value, value.shape());
+  Node twin = *value;
+  for (Value& operand : twin.operands) operand = import(operand);
+  return imports_[&*value] = add(std::move(twin));
+}
+
+Value Graph::add_parameter(Value operand, const Shape& declared) {
+  imported_.push_back(operand);
+  return add({.op = Op::Input, .attributes = {declared}, .dtype = operand.dtype()});
+}
+
+bool Graph::is_own(Size symbol) const {
+  return std::ranges::count(own_symbols(), symbol.name(), &Size::name) > 0;
 }
 
 std::optional<int64_t> Graph::observed_value(Size size) const {
@@ -127,6 +174,7 @@ void Graph::simplify_sizes(Node& node) const {
 }
 
 Value Graph::add(Node node) {
+  node.graph = this;
   simplify_sizes(node);
   apply_rule(node, *this);
   simplify_sizes(node);  // The rule may have taught us more.
@@ -136,7 +184,6 @@ Value Graph::add(Node node) {
       if (same_node(*at->second, node)) return Value(at->second);
     }
   }
-  node.graph = this;
   node.id = static_cast<int>(nodes_.size());
   node.location = location_;
   const Value value(&nodes_.emplace_back(std::move(node)));
@@ -160,13 +207,14 @@ Size Graph::new_symbol(std::string_view name, Interval bounds, std::optional<int
     stem = "_" + stem;
   }
   std::string unique = stem;
-  for (size_t suffix = symbols_.size(); std::ranges::count(symbols_, unique, &Size::name) > 0;
-       ++suffix) {
+  std::unordered_set<std::string>& taken = family_->symbol_names;
+  for (size_t suffix = taken.size(); taken.contains(unique); ++suffix) {
     unique = fmt::format("{}_{}", stem, suffix);
   }
   const Size symbol = Size::symbol(unique, bounds);
   if (symbol.is_constant()) return symbol;
   symbols_.push_back(symbol);
+  taken.insert(unique);
   facts_.declare(symbol);
   if (example) example_[unique] = *example;
   return symbol;
@@ -179,7 +227,8 @@ void Graph::add_requirement(Size condition, Message message) {
 void Graph::add_check(Check check) {
   const std::optional<bool> known = facts_.decide(check.condition);
   if (known == true) return;
-  if (known == false || example_value(check.condition) == 0) {
+  // The example may not run a region at all.
+  if (known == false || (!is_region() && example_value(check.condition) == 0)) {
     throw CompileError(check.message.render(example_));
   }
   check.condition = simplify(check.condition);
@@ -234,6 +283,16 @@ Values Graph::live_nodes() const {
   return result;
 }
 
+Sizes symbols_bound_by(const Node& node) {
+  if (node.op == Op::Result) return node.attributes[attribute::kBinds];
+  Sizes symbols;
+  if (node.op != Op::Input && node.op != Op::ReadSize) return symbols;
+  std::ranges::copy_if(
+      node.attributes[attribute::kDeclared], std::back_inserter(symbols),
+      [&](Size size) { return size.kind() == Size::Kind::Symbol && node.graph->is_own(size); });
+  return symbols;
+}
+
 NodeMap<bool> constant_nodes(const Graph& graph) {
   NodeMap<bool> constant(graph);
   for (const Value value : graph.live_nodes()) {
@@ -248,6 +307,7 @@ NodeMap<bool> constant_nodes(const Graph& graph) {
 void verify(const Graph& graph) {
   Proofs proofs(graph);
   for (const Value value : graph.live_nodes()) {
+    for (const auto& region : value->regions) verify(*region);
     try {
       for (const Value operand : value->operands) {
         if (operand->graph != &graph || operand->id >= value->id) {

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include <functional>
+#include <span>
+#include <unordered_set>
 #include "base/bytes.h"
 #include "base/dtype.h"
 #include "graph/message.h"
@@ -19,7 +21,7 @@ class Graph;
 using Shape = Sizes;
 using Axes = std::vector<int>;
 
-inline constexpr int kMaxRank = 32;
+inline constexpr int kMaxRank = 32, kMaxRegionDepth = 64;
 
 /// The elements of a constant, dense and row-major.
 class Data {
@@ -66,8 +68,7 @@ class Value {
 
 using Values = std::vector<Value>;
 
-/// One operation and its one result. An operation with several results, such as a loop, is to
-/// yield a tuple, as in XLA.
+/// One operation and its one result. A branch or a loop gives its results through Result nodes.
 struct Node {
   Op op = Op::Constant;
   Values operands{};
@@ -76,6 +77,7 @@ struct Node {
   Shape shape{};
   std::shared_ptr<const Data> data{};  // of a Constant
   std::string name{};                  // of an Input
+  std::vector<std::shared_ptr<const Graph>> regions{};
   /// The user's operator and its source line or node name.
   std::shared_ptr<const std::string> location{};
   Graph* graph = nullptr;
@@ -127,6 +129,21 @@ class Graph : public Conditions {
   /// conditions of new nodes on trust.
   std::unique_ptr<Graph> successor() const;
 
+  /// A region of this graph. It has this one's symbols and facts, and checks of its own.
+  std::shared_ptr<Graph> nested();
+  bool is_region() const { return depth_ > 0; }
+  /// Only while a region is being built.
+  Graph* outer() const { return outer_; }
+  /// Makes a value of an enclosing graph available here. Constants are repeated, so that passes
+  /// see them, and anything else becomes an input.
+  Value import(Value value);
+  /// A region's input, and the outer graph's value for each of those.
+  Value add_parameter(Value operand, const Shape& declared);
+  const Values& imported() const { return imported_; }
+  /// Whether the symbol is this graph's, rather than an enclosing one's.
+  bool is_own(Size symbol) const;
+  std::span<const Size> own_symbols() const { return std::span(symbols_).subspan(inherited_); }
+
   /// Applies the shape rule, and returns an equal node if there already is one.
   Value add(Node node);
   /// A symbol with a name like `name` that nothing else has.
@@ -157,7 +174,7 @@ class Graph : public Conditions {
   std::optional<int64_t> observed_value(Size size) const;
 
   /// A number that no other random operation has.
-  int64_t next_random_stream() { return random_streams_++; }
+  int64_t next_random_stream() { return family_->random_streams++; }
 
   /// New nodes and checks are attributed to the current location.
   void set_location(std::string location);
@@ -180,6 +197,8 @@ class Graph : public Conditions {
   int state_inputs = 0;
   /// Gives the example's values of the symbols that have been read from data.
   std::function<const SymbolValues&(Size wanted)> observer;
+  /// In the body of a loop that is being built, the symbol that counts its trips.
+  std::optional<Size> counter;
 
  protected:
   void add_requirement(Size condition, Message message) override;
@@ -199,7 +218,17 @@ class Graph : public Conditions {
   SymbolValues example_;
   std::shared_ptr<const std::string> location_;
   bool trusting_ = false;
-  int64_t random_streams_ = 0;
+  /// What a graph shares with its regions.
+  struct Family {
+    std::unordered_set<std::string> symbol_names;
+    int64_t random_streams = 0;
+  };
+  std::shared_ptr<Family> family_ = std::make_shared<Family>();
+  Graph* outer_ = nullptr;
+  int depth_ = 0;
+  size_t inherited_ = 0;  // how many of the symbols
+  Values imported_;
+  std::unordered_map<const Node*, Value> imports_;
 };
 
 /// Holds something for each node of one graph.
@@ -213,6 +242,9 @@ class NodeMap {
  private:
   std::deque<T> items_;
 };
+
+/// The symbols that get their values at this node.
+Sizes symbols_bound_by(const Node& node);
 
 /// Marks the nodes that depend on no input and no symbol, and so can be computed while compiling.
 NodeMap<bool> constant_nodes(const Graph& graph);

@@ -52,6 +52,7 @@ Shape without(const Shape& shape, const Axes& axes) {
 
 void input(Node& node, Conditions& /*c*/) {
   node.shape = node.attributes[kDeclared];
+  if (node.graph->is_region()) return;
   for (const Size size : node.shape) {
     expect(size.kind() == Size::Kind::Symbol || (size.is_constant() && size.value() >= 0), node,
            "sizes that are symbols or counts");
@@ -412,6 +413,91 @@ void attention(Node& node, Conditions& c) {
   node.shape = {q.size(0), q.size(1), q.size(2), v.size(3)};
 }
 
+/// Whether a region's input takes this size from its operand, rather than knowing it.
+bool binds(const Graph& region, Size declared) {
+  return declared.kind() == Size::Kind::Symbol && region.is_own(declared);
+}
+
+void control(Node& node, Conditions& c, size_t regions) {
+  expect(node.regions.size() == regions, node, fmt::format("{} regions", regions));
+  size_t next = 0;
+  for (const auto& region : node.regions) {
+    for (const Value input : region->inputs()) {
+      expect(next < node.operands.size() && node.operands[next].dtype() == input.dtype() &&
+                 node.operands[next].rank() == input.rank(),
+             node, "an operand like each input of its regions");
+      const Value operand = node.operands[next++];
+      for (int axis = 0; axis < input.rank(); ++axis) {
+        const Size declared = input->attributes[kDeclared][axis];
+        if (!binds(*region, declared)) require_shape(c, node, {operand.size(axis)}, {declared});
+      }
+    }
+  }
+  expect(next == node.operands.size(), node, "an input for each operand");
+  node.dtype = DType::Bool;
+  node.shape = {};
+}
+
+/// Whether a region's output provably has the type, on the axes whose size is not `free`.
+bool yields(const Graph& region, size_t position, DType dtype, const Shape& shape,
+            const std::function<bool(Size)>& free) {
+  if (position >= region.outputs.size()) return false;
+  const Value output = region.outputs[position].value;
+  return output.dtype() == dtype &&
+         std::ranges::equal(output.shape(), shape, [&](Size actual, Size size) {
+           return free(size) || region.proves(eq(actual, size));
+         });
+}
+
+void branch(Node& node, Conditions& c) {
+  expect_lengths(node, {kCondition}, 1);
+  control(node, c, 2);
+  const auto alike = [](const Output& a, const Output& b) {
+    return a.value.dtype() == b.value.dtype() && a.value.rank() == b.value.rank();
+  };
+  expect(std::ranges::equal(node.regions[0]->outputs, node.regions[1]->outputs, alike), node,
+         "regions whose outputs agree in type and rank");
+}
+
+void loop(Node& node, Conditions& c) {
+  expect_lengths(node, {kTrips, kCounter, kCarried, kWhile}, 1);
+  control(node, c, 1);
+  const Graph& body = *node.regions[0];
+  const int64_t carried = node.integer(kCarried);
+  expect(binds(body, node.attributes[kCounter][0]) && carried >= 0 &&
+             carried <= std::ssize(body.inputs()),
+         node, "a counter of the body's own, and an input for each carried value");
+  expect(carried == std::ssize(body.outputs) || node.attributes[kWhile][0] == 1, node,
+         "to make all its trips if it stacks");
+  for (int64_t i = 0; i < carried; ++i) {
+    const Value input = body.inputs()[i];
+    expect(yields(body, i, input.dtype(), input->attributes[kDeclared],
+                  [&](Size size) { return binds(body, size); }),
+           node, "carried values that keep their types");
+  }
+}
+
+void result(Node& node, Conditions& c) {
+  expect_lengths(node, {kPosition}, 1);
+  const Node& source = *node.operands[0];
+  expect(!source.regions.empty(), node, "a branch or a loop");
+  const int64_t position = node.integer(kPosition);
+  Shape each = node.shape = node.attributes[kDeclared];
+  if (source.op == Op::Loop && position >= source.integer(kCarried)) {
+    expect(!each.empty() && node.attributes[kBinds].empty(), node, "known sizes to stack");
+    require_shape(c, node, {each[0]}, {max(source.attributes[kTrips][0], 0)});
+    each.erase(each.begin());
+  }
+  const auto is_bound_here = [&](Size size) {
+    return size.kind() == Size::Kind::Symbol &&
+           std::ranges::count(node.attributes[kBinds], size) > 0;
+  };
+  for (const auto& region : source.regions)
+    expect(yields(*region, position, node.dtype, each, is_bound_here), node,
+           "the type of the regions' output");
+  require_valid_shape(node, c);
+}
+
 constexpr unsigned kFunction = kElementwise | kCostly;
 
 // clang-format off
@@ -483,6 +569,9 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
    {"before", "after", "strides", "dilations", "window", "channels"}},
   {Op::LibraryConv,  "library_conv",   2, kContraction, library_conv,
    {"before", "after", "strides", "dilations"}},
+  {Op::If,     "if",   kAnyCount, kBindsSymbols, branch, {"condition"}},
+  {Op::Loop,   "loop", kAnyCount, kBindsSymbols, loop, {"trips", "counter", "carried", "while"}},
+  {Op::Result, "result",       1, kBindsSymbols, result, {"sizes", "position", "binds"}},
 }};
 // clang-format on
 

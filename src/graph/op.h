@@ -78,8 +78,12 @@ enum class Op : uint8_t {
   PackedConv,  // may have the weights in Winograd's form too, as a third operand
   // A convolution as vendors' libraries take it: weights [o, window..., c / groups], even padding.
   LibraryConv,
+  // Control flow; see `regions.h`. The operands are the regions' inputs, and the value is a token.
+  If,
+  Loop,    // the body's outputs are the carried values, and then those to stack
+  Result,  // (token) -> one output; `binds` are those of its sizes that get their values here
 };
-inline constexpr int kOpCount = static_cast<int>(Op::LibraryConv) + 1;
+inline constexpr int kOpCount = static_cast<int>(Op::Result) + 1;
 
 enum Trait : uint8_t {
   kElementwise = 1,
@@ -105,15 +109,20 @@ inline constexpr int kAxes = 0, kCombiner = 1;                   // Reduce; Gath
 inline constexpr int kStrides = 2, kDilations = 3, kWindow = 4;  // Window, Conv, PackedConv
 inline constexpr int kColumns = 0;                               // PackedMatMul
 inline constexpr int kChannels = 5;                              // PackedConv
+inline constexpr int kCondition = 0;                             // If
+inline constexpr int kTrips = 0, kCounter = 1, kCarried = 2, kWhile = 3;  // Loop
+inline constexpr int kPosition = 1, kBinds = 2;  // Result, which also has kDeclared
 }  // namespace attribute
 
 struct Node;
 class Conditions;
 
+inline constexpr int kAnyCount = INT32_MIN;
+
 struct OpInfo {
   Op op;
   std::string_view name;
-  int operands;  // -n means at least n
+  int operands;  // -n means at least n, and kAnyCount any number
   unsigned traits;
   /// Sets the node's type, or checks it where the builder gives it, and states what must hold.
   void (*rule)(Node& node, Conditions& conditions);
@@ -124,7 +133,9 @@ struct OpInfo {
 const OpInfo& info(Op op);
 inline bool has(Op op, unsigned traits) { return (info(op).traits & traits) != 0; }
 /// Whether it is in memory without any kernel's work.
-inline bool is_given(Op op) { return op == Op::Input || op == Op::Constant || op == Op::Seed; }
+inline bool is_given(Op op) {
+  return op == Op::Input || op == Op::Constant || op == Op::Seed || op == Op::Result;
+}
 std::optional<Op> op_named(std::string_view name);
 
 }  // namespace supple

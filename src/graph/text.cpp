@@ -56,25 +56,25 @@ std::string check_text(const Check& check) {
   return text + (check.location.empty() ? "" : " at " + quote(check.location)) + "\n";
 }
 
+std::string indented(std::string_view lines) {
+  std::string text;
+  for (const char letter : lines) {
+    if (text.empty() || text.back() == '\n') text += "  ";
+    text += letter;
+  }
+  return text;
+}
+
 class Parser {
  public:
   Parser(std::string_view text, std::string source_name, Digests digests)
       : scanner_(text, std::move(source_name)), digests_(digests) {}
 
   std::unique_ptr<Graph> parse() {
-    while (!scanner_.at_end()) {
-      const size_t start = scanner_.position();
-      try {
-        statement();
-      } catch (const SyntaxError&) {
-        throw;
-      } catch (const CompileError& error) {
-        scanner_.fail_at(start, error.what());
-      }
-    }
+    while (!scanner_.at_end()) located_statement();
     if (graph_->outputs.empty()) scanner_.fail("expected an output");
-    require_bound_symbols();
-    return std::move(graph_);
+    require_bound_symbols(*graph_);
+    return std::move(whole_);
   }
 
  private:
@@ -83,6 +83,28 @@ class Parser {
     size_t position = 0;
     bool bound = false;
   };
+
+  void located_statement() {
+    const size_t start = scanner_.position();
+    try {
+      statement();
+    } catch (const SyntaxError&) {
+      throw;
+    } catch (const CompileError& error) {
+      scanner_.fail_at(start, error.what());
+    }
+  }
+
+  /// A region has labels of its own.
+  std::shared_ptr<const Graph> region() {
+    const std::shared_ptr<Graph> region = graph_->nested();
+    Graph* const outer = std::exchange(graph_, region.get());
+    auto outer_values = std::exchange(values_, {});
+    while (!scanner_.accept("}")) located_statement();
+    graph_ = outer;
+    values_ = std::move(outer_values);
+    return region;
+  }
 
   void statement() {
     if (scanner_.accept("size")) return symbol();
@@ -94,12 +116,12 @@ class Parser {
   }
 
   /// This waits for the end, since a later check may put one symbol in the place of another.
-  void require_bound_symbols() const {
+  void require_bound_symbols(const Graph& graph) const {
     const auto fail = [&](Size symbol, std::string_view problem) {
       scanner_.fail_at(symbols_.at(symbol.name()).position,
                        fmt::format("the size {} {}", symbol.name(), problem));
     };
-    for (const Size symbol : graph_->symbols()) {
+    for (const Size symbol : graph.own_symbols()) {
       if (!symbols_.at(symbol.name()).bound) fail(symbol, "is bound by no input or read_size");
     }
     std::unordered_set<std::string> used;
@@ -108,7 +130,8 @@ class Parser {
         for (const Size variable : size.variables()) used.insert(variable.name());
       }
     };
-    for (const Value value : graph_->live_nodes()) {
+    for (const Value value : graph.live_nodes()) {
+      for (const auto& region : value->regions) require_bound_symbols(*region);
       if (value.is(Op::ReadSize)) {
         const Size symbol = value->attributes[attribute::kDeclared][0];
         if (used.contains(symbol.name())) fail(symbol, "is used before it is read");
@@ -244,6 +267,8 @@ class Parser {
       if (!node.operands.empty()) scanner_.expect(",");
       node.operands.push_back(reference());
     }
+    while ((node.op == Op::If || node.op == Op::Loop) && scanner_.accept("{"))
+      node.regions.push_back(region());
     for (const std::string_view name : info(node.op).attributes) {
       Sizes& values = node.attributes.emplace_back();
       if (name.empty()) continue;
@@ -260,11 +285,11 @@ class Parser {
 
   void define(const std::string& label, const Node& node) {
     const Value value = graph_->add(node);
-    if (has(node.op, kBindsSymbols)) {
-      for (const Size size : node.attributes[attribute::kDeclared]) {
-        if (!size.is_constant() && std::exchange(symbols_.at(size.name()).bound, true))
-          throw CompileError("{} is bound twice", size.name());
-      }
+    for (const Size size :
+         value.is(Op::Loop) ? value->attributes[attribute::kCounter] : symbols_bound_by(*value)) {
+      if (size.kind() != Size::Kind::Symbol) throw CompileError("{} is no symbol", to_string(size));
+      if (std::exchange(symbols_.at(size.name()).bound, true))
+        throw CompileError("{} is bound twice", size.name());
     }
     const auto equal = [&](Size a, Size b) { return graph_->proves(eq(a, b)); };
     if (value.dtype() != node.dtype || !std::ranges::equal(value.shape(), node.shape, equal)) {
@@ -276,7 +301,8 @@ class Parser {
 
   Scanner scanner_;
   Digests digests_;
-  std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
+  std::unique_ptr<Graph> whole_ = std::make_unique<Graph>();
+  Graph* graph_ = whole_.get();  // or the region that is being read
   std::unordered_map<std::string, Declared> symbols_;
   std::unordered_map<std::string, Value> values_;
 };
@@ -285,11 +311,12 @@ class Parser {
 
 std::string to_text(const Graph& graph, Detail detail) {
   std::string text;
-  for (const Size symbol : graph.symbols()) {
+  for (const Size symbol : graph.own_symbols()) {
     text += fmt::format("size {}{}\n", symbol.name(), symbol.bounds().low < 0 ? " signed" : "");
   }
-  if (detail != Detail::Meaning) {
-    for (const Check& check : graph.checks()) text += check_text(check);
+  for (const Check& check : graph.checks()) {
+    if (detail != Detail::Meaning) text += check_text(check);
+    if (detail == Detail::Meaning && graph.is_region()) text += to_string(check.condition) + '\n';
   }
   NodeMap<std::string> labels(graph);
   int count = 0;
@@ -300,6 +327,8 @@ std::string to_text(const Graph& graph, Detail detail) {
     labels[value] = fmt::format("%{}", count++);
     text += fmt::format("{}: {} = {}({})", labels[value], type_text(value.dtype(), value.shape()),
                         op.name, fmt::join(operands, ", "));
+    for (const auto& region : value->regions)
+      text += " {\n" + indented(to_text(*region, detail)) + "}";
     for (size_t slot = 0; slot < value->attributes.size(); ++slot) {
       const std::string_view name = op.attributes[slot];
       if (name.empty()) continue;

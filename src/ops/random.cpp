@@ -29,6 +29,13 @@ Value split_mix(Value state, Value number) {
       31);
 }
 
+/// Each trip of a loop has its own.
+Value seed_of(Graph& graph) {
+  if (!graph.is_region()) return build::seed(graph);
+  const Value outer = graph.import(seed_of(*graph.outer()));
+  return graph.counter ? split_mix(outer, scalar(graph, DType::U64, -2 - *graph.counter)) : outer;
+}
+
 int significant_bits(DType dtype) {
   return dtype == DType::F64 ? 53 : dtype == DType::F32 ? 24 : dtype == DType::F16 ? 11 : 8;
 }
@@ -38,7 +45,7 @@ int significant_bits(DType dtype) {
 Value random_bits(Graph& graph, const Shape& shape) {
   Index index;
   for (int axis = 0; axis < std::ssize(shape); ++axis) index.push_back(build::axis_variable(axis));
-  const Value stream = split_mix(build::seed(graph), word(graph, graph.next_random_stream()));
+  const Value stream = split_mix(seed_of(graph), word(graph, graph.next_random_stream()));
   return split_mix(stream,
                    build::convert(build::iota(graph, shape, linearize(index, shape)), DType::U64));
 }

@@ -72,6 +72,8 @@ Argument to_argument(nb::handle object) {
   return items;
 }
 
+Argument::List to_list(nb::handle list) { return to_argument(list).as<Argument::List>(); }
+
 /// A constant becomes a plain Python number.
 nb::object from_number(const Number& number) {
   if (!number.value.is_constant()) return nb::cast(number);
@@ -201,6 +203,26 @@ void bind_recorder(nb::module_& scope) {
              }
              return from_argument(self.call(op, arguments, line));
            })
+      .def("cond",
+           [](Recorder& self, nb::handle predicate, const nb::callable& then,
+              const nb::callable& otherwise, const std::string& line) {
+             return from_argument(self.cond(
+                 to_argument(predicate), [&] { return to_list(then()); },
+                 [&] { return to_list(otherwise()); }, line));
+           })
+      .def("while_loop",
+           [](Recorder& self, const nb::list& initial, const nb::callable& condition,
+              const nb::callable& body, const std::string& line) {
+             return from_argument(self.while_loop(
+                 to_list(initial),
+                 [&](const Argument::List& carried) {
+                   return to_argument(condition(from_argument(carried)));
+                 },
+                 [&](const Argument::List& carried) {
+                   return to_list(body(from_argument(carried)));
+                 },
+                 line));
+           })
       .def("decide", [](const Recorder& self,
                         const Number& condition) { return self.decide(condition.value); })
       .def("branch", [](Recorder& self, const Number& condition,
@@ -214,17 +236,14 @@ void bind_recorder(nb::module_& scope) {
               const std::string& line) { self.require(to_number(condition).value, message, line); })
       .def("simplify",
            [](const Recorder& self, const Number& number) {
-             return from_number({number.kind, self.graph().simplify(number.value)});
+             return from_number({number.kind, self.simplify(number.value)});
            })
       .def("example",
            [](const Recorder& self, const Number& number) {
              const std::optional<int64_t> value = self.graph().example_value(number.value);
              return value ? from_number({number.kind, *value}) : nb::none();
            })
-      .def("finish",
-           [](Recorder& self, const nb::list& results) {
-             self.finish(to_argument(results).as<Argument::List>());
-           })
+      .def("finish", [](Recorder& self, const nb::list& results) { self.finish(to_list(results)); })
       .def("branches",
            [](const Recorder& self) {
              nb::dict answers;

@@ -9,16 +9,6 @@ namespace supple {
 
 using aten::Number;
 
-template <class Action>
-auto Recorder::at(const std::string& location, Action action) {
-  graph_.set_location(location);
-  try {
-    return action();
-  } catch (const CompileError& error) {
-    throw CompileError("{}: {}", location, error.what());
-  }
-}
-
 Recorder::Recorder(std::map<std::string, bool> forced, SymbolValues observed, ExampleRunner run)
     : forced_(std::move(forced)), observed_(std::move(observed)), run_example_(std::move(run)) {
   graph_.observer = std::bind_front(&Recorder::observe, this);
@@ -82,8 +72,12 @@ std::vector<int> Recorder::written_held() const {
 
 aten::Argument Recorder::call(const std::string& op, const aten::Arguments& arguments,
                               const std::string& line) {
-  return at(fmt::format("aten.{} at {}", op, line),
-            [&] { return aten::dispatch(graph_, op, arguments); });
+  return at(fmt::format("aten.{} at {}", op, line), [&] {
+    if (regions_.empty()) return aten::dispatch(graph_, op, arguments);
+    aten::Arguments here;
+    for (const auto& [name, argument] : arguments) here[name] = imported(argument);
+    return aten::dispatch(*current_, op, here);
+  });
 }
 
 bool Recorder::branch(Size condition, const std::string& line) {
@@ -111,26 +105,27 @@ bool Recorder::branch(Size condition, const std::string& line) {
 }
 
 int64_t Recorder::pin(Size size, const std::string& line) {
-  return at(line, [&] { return aten::Call::pin(graph_, size); });
+  return at(line, [&] { return aten::Call::pin(*current_, size); });
 }
 
 void Recorder::require(Size condition, const std::string& message, const std::string& line) {
   const Sizes values(condition.variables().begin(), condition.variables().end());
   at(line, [&] {
-    graph_.require(condition, message, " (", to_string(condition), ", where ", to_string(values),
-                   " = ", values, ")");
+    current_->require(condition, message, " (", to_string(condition), ", where ", to_string(values),
+                      " = ", values, ")");
   });
+}
+
+Value Recorder::value_of(const aten::Argument& argument) {
+  constexpr std::array kNumberTypes = {DType::Bool, DType::I64, DType::F64};
+  if (const auto* number = argument.find<Number>())
+    return number->as(*current_, kNumberTypes[static_cast<size_t>(number->kind)]);
+  return current_->import(argument.as<aten::Tensor>().read());
 }
 
 void Recorder::finish(const std::vector<aten::Argument>& results) {
   at("the model's result", [&] {
-    for (const aten::Argument& result : results) {
-      const auto* number = result.find<Number>();
-      constexpr std::array kNumberTypes = {DType::Bool, DType::I64, DType::F64};
-      const DType dtype = number != nullptr ? kNumberTypes[static_cast<size_t>(number->kind)]
-                                            : result.as<aten::Tensor>().dtype();
-      graph_.outputs.push_back({result.value(graph_, dtype), ""});
-    }
+    for (const aten::Argument& result : results) graph_.outputs.push_back({value_of(result), ""});
     for (int i = 0; i < std::ssize(inputs_); ++i) {
       const Value now = inputs_[i].second.read();
       if (now != inputs_[i].first) graph_.outputs.push_back({now, "", i});

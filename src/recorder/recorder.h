@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.h"
 #include "driver/driver.h"
 #include "frontend/aten/call.h"
 
@@ -37,8 +38,16 @@ class Recorder {
   bool branch(Size condition, const std::string& line);
   int64_t pin(Size size, const std::string& line);
   void require(Size condition, const std::string& message, const std::string& line);
+
+  /// These record a region by calling back, and are in `control_flow.cpp`.
+  using List = aten::Argument::List;
+  List cond(const aten::Argument& predicate, const std::function<List()>& then,
+            const std::function<List()>& otherwise, const std::string& line);
+  List while_loop(const List& initial, const std::function<aten::Argument(const List&)>& condition,
+                  const std::function<List(const List&)>& body, const std::string& line);
   /// What is known without assuming anything.
-  std::optional<bool> decide(Size condition) const { return graph_.facts().decide(condition); }
+  std::optional<bool> decide(Size condition) const { return current_->facts().decide(condition); }
+  Size simplify(Size size) const { return current_->simplify(size); }
 
   void finish(const std::vector<aten::Argument>& results);
 
@@ -60,16 +69,30 @@ class Recorder {
     size_t check;  // its position among the graph's
   };
   template <class Action>
-  auto at(const std::string& location, Action action);
+  auto at(const std::string& location, Action action) {
+    current_->set_location(location);
+    try {
+      return action();
+    } catch (const CompileError& error) {
+      throw CompileError("{}: {}", location, error.what());
+    }
+  }
+  /// An argument with its tensors in the current graph.
+  aten::Argument imported(const aten::Argument& argument);
+  Value value_of(const aten::Argument& argument);
+  void record_in(Graph& region, const std::string& line, const std::function<void()>& record);
   const SymbolValues& observe(Size wanted);
 
   Graph graph_;
+  Graph* current_ = &graph_;  // or the region that is being recorded
+  /// Placeholders may outlive a region that failed.
+  std::vector<std::shared_ptr<void>> regions_;
   std::map<std::string, bool> forced_;
   std::vector<TakenBranch> branches_;
   SymbolValues observed_;
   ExampleRunner run_example_;
   /// Each with the value that it began with.
-  std::vector<std::pair<Value, aten::Tensor>> inputs_, held_;
+  std::vector<std::pair<Value, aten::Tensor>> inputs_, held_, read_only_;
 };
 
 }  // namespace supple

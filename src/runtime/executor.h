@@ -36,6 +36,7 @@ class Executor {
   virtual const void* weight(size_t blob) = 0;
   /// A stage is reserved before anything in it is live, so growing it moves nothing.
   virtual void* reserve(size_t stage, size_t size) = 0;
+  void exchange(size_t a, size_t b) { std::swap(stages_[a], stages_[b]); }
   virtual Bytes allocate(size_t size) = 0;
   virtual void launch(const format::LaunchT& launch, std::span<const int64_t> registers) = 0;
   virtual int64_t read(const void* address) = 0;
@@ -57,6 +58,8 @@ class Executor {
     }
     return block.data();
   }
+
+  std::vector<Bytes> stages_;
 };
 
 std::unique_ptr<Executor> make_cpu_executor();

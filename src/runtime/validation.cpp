@@ -18,7 +18,7 @@ void validate(const format::VariantT& plan, const std::vector<Bytes>& blobs) {
   };
   below(plan.code, blobs.size(), "blob");
   below(plan.state_inputs, plan.inputs.size() + 1, "input");
-  below(plan.stages, plan.instructions.size() + 2, "stage");
+  below(plan.stages, (2 * plan.instructions.size()) + 2, "stage");
   for (const auto& input : plan.inputs) below(input->dtype, kDTypes.size(), "element type");
   for (const auto& output : plan.outputs) {
     below(output->dtype, kDTypes.size(), "element type");
@@ -64,6 +64,10 @@ void validate(const format::VariantT& plan, const std::vector<Bytes>& blobs) {
       case Launch: below(i.b(), plan.launches.size(), "launch"); break;
       case Read: in_registers(i.b()); break;
       case SeedData: break;
+      case Jump: below(i.b(), plan.instructions.size() + 1, "instruction"); break;
+      case Exchange:
+        for (const int32_t stage : {i.b(), i.c()}) below(stage, plan.stages, "stage");
+        break;
     }
   }
 }

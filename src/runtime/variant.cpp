@@ -53,7 +53,8 @@ class Variant::Call {
     const std::unique_ptr<Executor, void (*)(Executor*)> ending(
         &executor_, [](Executor* executor) { executor->end(); });
     executor_.begin(variant_, inputs_, options_);
-    for (const format::Instruction& i : plan_.instructions) {
+    for (size_t next = 0; next < plan_.instructions.size();) {
+      const format::Instruction& i = plan_.instructions[next++];
       switch (i.opcode()) {
         case Opcode::Compute: {
           const std::optional<int64_t> value =
@@ -77,6 +78,10 @@ class Variant::Call {
         case Opcode::Allocate: r_[i.a()] = as_register(allocate(i.b())); break;
         case Opcode::Launch: launch(i.b()); break;
         case Opcode::Read: r_[i.a()] = executor_.read(std::bit_cast<const void*>(r_[i.b()])); break;
+        case Opcode::Jump:
+          if (r_[i.a()] == 0) next = i.b();
+          break;
+        case Opcode::Exchange: executor_.exchange(i.b(), i.c()); break;
         case Opcode::SeedData:
           r_[i.a()] = as_register(executor_.input({&seed_, DType::U64}));
           break;

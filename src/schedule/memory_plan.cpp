@@ -25,6 +25,15 @@ Slot* free_slot(std::vector<Slot>& slots, int stage, Size bytes, size_t now) {
   return best;
 }
 
+/// A loop that makes no trip gives its initial values, in their own buffers.
+Value same_after_no_trips(Value value) {
+  if (!value.is(Op::Result) || !value.operand(0).is(Op::Loop)) return {};
+  const Value loop = value.operand(0);
+  const int64_t position = value->integer(attribute::kPosition);
+  return position < loop->integer(attribute::kCarried) ? storage_of(loop.operand(position))
+                                                       : Value();
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(const std::vector<Step>& steps) {
@@ -33,12 +42,14 @@ MemoryPlan plan_memory(const std::vector<Step>& steps) {
   int stages = 1;
   for (size_t now = 0; now < steps.size(); ++now) {
     const Step& step = steps[now];
-    for (const Value read :
-         step.kernel ? step.kernel->reads : Values{storage_of(step.read_size.operand(0))}) {
-      last_read[read->id] = now;
+    for (const Value read : step.kernel ? step.kernel->reads : step.node->operands) {
+      for (Value buffer = step.kernel ? read : storage_of(read); buffer;
+           buffer = same_after_no_trips(buffer))
+        last_read[buffer->id] = now;
     }
-    if (step.read_size)
-      stage_of_symbol[step.read_size->attributes[attribute::kDeclared][0].name()] = stages++;
+    const Sizes symbols = step.node ? symbols_bound_by(*step.node) : Sizes();
+    for (const Size symbol : symbols) stage_of_symbol[symbol.name()] = stages;
+    if (!symbols.empty()) ++stages;
   }
 
   std::vector<Slot> slots;

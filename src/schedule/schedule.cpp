@@ -1,5 +1,6 @@
 #include "schedule/schedule.h"
 
+#include <algorithm>
 #include "schedule/fusion.h"
 #include "schedule/lowering.h"
 
@@ -10,14 +11,18 @@ std::vector<Step> schedule(const Graph& graph) {
   Values required;
   for (const Output& output : graph.outputs) required.push_back(storage_of(output.value));
   for (const Value value : nodes) {
-    if (value.is(Op::ReadSize)) required.push_back(storage_of(value.operand(0)));
+    if (!has(value->op, kBindsSymbols) || value.is(Op::Result)) continue;
+    for (const Value operand : value->operands) required.push_back(storage_of(operand));
   }
   Fusion fusion = fuse(graph, required);
 
   std::vector<Step> steps;
   NodeMap<size_t> step_of(graph);
   for (const Value value : nodes) {
-    if (value.is(Op::ReadSize)) steps.push_back({.kernel = nullptr, .read_size = value});
+    if (has(value->op, kBindsSymbols) && !value.is(Op::Input)) {
+      steps.push_back({.kernel = nullptr, .node = value});
+      for (const auto& region : value->regions) steps.back().regions.push_back(schedule(*region));
+    }
     if (!fusion.kernel_of[value]) continue;
     lower(*fusion.kernel_of[value], fusion.stored);
     step_of[value] = steps.size() + 1;
@@ -34,6 +39,16 @@ std::vector<Step> schedule(const Graph& graph) {
     }
   }
   return steps;
+}
+
+std::vector<const Kernel*> kernels_of(const std::vector<Step>& steps) {
+  std::vector<const Kernel*> kernels;
+  for (const Step& step : steps) {
+    if (step.kernel) kernels.push_back(step.kernel.get());
+    for (const std::vector<Step>& region : step.regions)
+      std::ranges::copy(kernels_of(region), std::back_inserter(kernels));
+  }
+  return kernels;
 }
 
 }  // namespace supple

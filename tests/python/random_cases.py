@@ -4,7 +4,11 @@ import torch
 import torch.nn.functional as F
 
 CASES = [
-    lambda x: (torch.rand(x.shape).floor(), torch.rand_like(x).floor(), x.uniform_(2, 3).floor()),
+    lambda x: (
+        torch.rand(x.shape).floor(),
+        torch.rand_like(x).floor(),
+        x.clone().uniform_(2, 3).floor(),
+    ),
     lambda x: (torch.randn(x.shape).abs() < 9, torch.randn_like(x).abs() < 9, torch.normal(x, 0)),
     lambda x: (x.clone().normal_(3, 0), x.clone().exponential_(2) >= 0),
     lambda x: torch.ops.aten.normal_functional(x, 3, 0),

@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from supple import _core
 from supple._torch import symbols
+from supple._torch.control_flow import CONTROL_FLOW
 from supple._torch.example import Example
 from supple._torch.functions import HANDLERS
 from supple._torch.location import user_line
@@ -153,6 +154,9 @@ class _Functions(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if isinstance(function, torch._ops.HigherOrderOperator) and function.name() in CONTROL_FLOW:
+            with self:
+                return CONTROL_FLOW[function.name()](self.recording, *args, **(kwargs or {}))
         if handler := HANDLERS.get(function):
             with torch._C.DisableTorchFunction():
                 if function in READERS:

@@ -105,7 +105,7 @@ class CpuExecutor : public Executor {
   const Variant* variant_ = nullptr;
   const RunOptions* options_ = nullptr;
   std::byte* code_ = nullptr;
-  std::vector<Bytes> stages_, copies_;
+  std::vector<Bytes> copies_;
   std::vector<int64_t> arguments_;
   Bytes scratch_;
   BlockPool outputs_;

@@ -97,6 +97,8 @@ class CudaExecutor : public Executor {
     return loaded_->weights.data() + loaded_->weight_offsets.at(blob);
   }
   void* reserve(size_t stage, size_t size) override {
+    // In a loop, work that still waits may use the block that is about to go.
+    if (stages_[stage].size() < size) queue_.flush(stream_);
     return grow(stages_[stage], size, cuda::allocate_on_device);
   }
 
@@ -180,7 +182,7 @@ class CudaExecutor : public Executor {
   const Loaded* loaded_ = nullptr;
   const RunOptions* options_ = nullptr;
   bool stays_on_device_ = false;
-  std::vector<Bytes> stages_, staging_;
+  std::vector<Bytes> staging_;
   size_t staged_ = 0;
   std::vector<const void*> transient_;  // the caller's tensors
   cuda::LaunchQueue queue_;
