@@ -135,9 +135,8 @@ std::vector<runtime::Tensor> run_once(const Graph& graph,
                                       std::span<const runtime::TensorView> inputs,
                                       const runtime::RunOptions& options) {
   const CompileOptions here{.threads = options.threads};
-  const auto prepared =
-      run_passes(graph, {"recognize-attention", "simplify", "sink-views", "pack-weights"}, here);
-  Compiled compiled = generate(*prepared, here, /*may_borrow=*/true);
+  Compiled compiled =
+      generate(*run_passes(graph, default_pipeline(), here), here, /*may_borrow=*/true);
   runtime::Module module;
   module.add_variant(std::move(compiled.plan), compiled.blobs);
   return module.run(inputs, options);

@@ -32,7 +32,7 @@ std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::str
 /// The whole pipeline, from a front end's graph to a variant for `Module::add_variant`.
 Compiled compile(const Graph& graph, const CompileOptions& options);
 
-/// Compiles a graph for this machine's processor, with no work on its constants, and runs it.
+/// Compiles a graph for this machine's processor, and runs it. That counts as no compilation.
 std::vector<runtime::Tensor> run_once(const Graph& graph,
                                       std::span<const runtime::TensorView> inputs,
                                       const runtime::RunOptions& options);
