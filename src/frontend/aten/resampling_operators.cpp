@@ -1,4 +1,5 @@
 #include "frontend/aten/call.h"
+#include "ops/abbreviation.h"
 #include "ops/resize.h"
 
 namespace supple::aten {
@@ -50,6 +51,11 @@ Sizes output_size(C c, int rank) {
     }
     c.graph.require(both(gt(extent, 0), gt(output[i], 0)), "cannot resize a dimension of size ",
                     extent, " to ", output[i]);
+    // Fitting an image into a frame gives a long formula of both its sides.
+    if (output[i].is(SizeOp::RealToInt) && output[i].variables().size() > 1) {
+      output[i] = ops::abbreviate(c.graph, output[i], "resized");
+      c.graph.require(gt(output[i], 0), "cannot resize to nothing");
+    }
   }
   return c.graph.simplify(output);
 }

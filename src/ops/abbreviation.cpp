@@ -1,0 +1,31 @@
+#include "ops/abbreviation.h"
+
+#include "ops/shape.h"
+
+namespace supple::ops {
+
+Size abbreviate(Graph& graph, Size size, std::string_view name) {
+  const Size symbol =
+      build::read_size(scalar(graph, DType::I64, size), name, graph.example_value(size));
+  graph.require(ge(symbol, 0), "the size ", symbol, " is negative");
+  return graph.simplify(symbol);
+}
+
+Value join(const Values& parts, int axis) {
+  constexpr ptrdiff_t kMostSymbols = 16, kGroup = 8;
+  Size length = 0;
+  for (const Value part : parts) length = length + part.size(axis);
+  if (std::ssize(length.variables()) <= kMostSymbols || std::ssize(parts) <= kGroup)
+    return build::concat(parts, axis);
+
+  Values groups;
+  for (ptrdiff_t first = 0; first < std::ssize(parts); first += kGroup) {
+    const ptrdiff_t end = std::min(first + kGroup, std::ssize(parts));
+    const Value group = build::concat({parts.begin() + first, parts.begin() + end}, axis);
+    groups.push_back(
+        slice(group, axis, {0, abbreviate(group.graph(), group.size(axis), "joined")}));
+  }
+  return join(groups, axis);
+}
+
+}  // namespace supple::ops

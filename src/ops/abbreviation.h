@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/elementwise.h"
+
+/// Proofs about a long size are slow, and every later size would repeat it. These give such a size
+/// a symbol of its own, which is bound at run time.
+namespace supple::ops {
+
+/// `size` must not be negative.
+Size abbreviate(Graph& graph, Size size, std::string_view name);
+
+/// Concatenates, and abbreviates the length if it is a sum of many unrelated sizes.
+Value join(const Values& parts, int axis);
+
+}  // namespace supple::ops
