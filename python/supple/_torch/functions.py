@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from supple._torch import symbols
+from supple._torch import libraries, symbols
 from supple._torch.location import user_line
 from supple._torch.placeholder import Placeholder
 from supple.errors import CompileError
@@ -60,6 +60,14 @@ def _affine_grid(
     """It checks the sizes with `min`, which would branch on their order."""
     return recording.call(
         "affine_grid_generator", theta=theta, size=size, align_corners=align_corners
+    )
+
+
+def _nms_in_groups(
+    recording: Recording, _: Any, boxes: Any, scores: Any, groups: Any, iou_threshold: Any
+) -> Any:
+    return recording.call(
+        "nms", dets=boxes, scores=scores, iou_threshold=iou_threshold, groups=groups
     )
 
 
@@ -117,6 +125,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     torch.Tensor.__setitem__: _set_item,
     torch.Tensor.contiguous: _contiguous,
     vars(torch._C.TensorBase)["data"].__set__: _set_data,
+    libraries.nms_in_groups: _nms_in_groups,
     torch.linspace: _linspace,
     torch.nn.functional.affine_grid: _affine_grid,
     **dict.fromkeys([torch.tensor, torch.as_tensor, torch.Tensor.new_tensor], _new_tensor),

@@ -2,16 +2,18 @@
 
 import builtins
 import contextlib
+import functools
 import importlib._bootstrap
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
+from supple._torch import libraries
 from supple._torch.location import is_users
 from supple._torch.placeholder import Placeholder
 
@@ -37,8 +39,8 @@ def process_prepared() -> Iterator[None]:
         # Where PyTorch has these, they also reach code that imported those functions by name.
         _replaced(torch.compiler, "_is_compiling_flag", True),
         _replaced(torch.compiler, "_is_exporting_flag", True),
-        _replaced(builtins, "len", _symbolic_len),
-        _replaced(builtins, "isinstance", _symbolic_isinstance),
+        _all_replaced((builtins, name, ours) for name, ours in _SYMBOLIC_BUILTINS.items()),
+        _all_replaced(libraries.replacements()),
         # NumPy takes the root of an object by calling this method.
         _replaced(torch.SymInt, "sqrt", torch.sym_sqrt),
         _replaced(torch.nn.functional, "scaled_dot_product_attention", _attention),
@@ -64,6 +66,31 @@ def _symbolic_isinstance(value: Any, classes: Any, /) -> bool:
     )
 
 
+def _symbolic_extreme(builtin: Callable[..., Any], symbolic: Any) -> Callable[..., Any]:
+    """The built-ins `min` and `max` compare their arguments, which would be a branch."""
+
+    def extreme(*args: Any, **options: Any) -> Any:
+        is_one_list = _builtin_len(args) == 1 and _builtin_isinstance(args[0], (list, tuple))
+        numbers = args[0] if is_one_list else args
+        types = set(map(type, numbers))
+        # Among ints and floats together, the type of the result depends on which one wins.
+        if options or not (is_one_list or _builtin_len(args) > 1) or types not in _SYMBOLIC_KINDS:
+            return builtin(*args, **options)
+        return functools.reduce(symbolic, numbers)
+
+    return extreme
+
+
+_SYMBOLIC_KINDS = [{torch.SymInt}, {torch.SymInt, int}, {torch.SymFloat}, {torch.SymFloat, float}]
+_SYMBOLIC_BUILTINS: dict[str, Any] = {
+    "len": _symbolic_len,
+    "isinstance": _symbolic_isinstance,
+    "min": _symbolic_extreme(min, torch.sym_min),
+    "max": _symbolic_extreme(max, torch.sym_max),
+}
+_BUILTINS = {name: getattr(builtins, name) for name in _SYMBOLIC_BUILTINS}
+
+
 def _attention(*args: Any, **kwargs: Any) -> torch.Tensor:
     """PyTorch rejects a symbolic flag, and `is_causal=length > 1 and ...` may be one."""
     for name, value in kwargs.items():
@@ -84,8 +111,7 @@ def _imports_unrecorded() -> Iterator[None]:
         if threading.get_ident() != thread or builtins.len is _builtin_len:
             return find_and_load(name, *arguments)
         with (
-            _replaced(builtins, "len", _builtin_len),
-            _replaced(builtins, "isinstance", _builtin_isinstance),
+            _all_replaced((builtins, name, own) for name, own in _BUILTINS.items()),
             _replaced(torch.compiler, "is_compiling", _is_compiling),
             _replaced(torch.compiler, "is_exporting", _is_exporting),
             _disable_current_modes(),
@@ -103,6 +129,14 @@ def _imports_unrecorded() -> Iterator[None]:
     stances: list[Any] = []
     with contextlib.ExitStack() as undo, _replaced(importlib._bootstrap, "_find_and_load", load):
         switch_off_dynamo()
+        yield
+
+
+@contextlib.contextmanager
+def _all_replaced(replacements: Iterable[tuple[Any, str, Any]]) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        for replacement in replacements:
+            undo.enter_context(_replaced(*replacement))
         yield
 
 
