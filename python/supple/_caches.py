@@ -1,6 +1,5 @@
 """Hugging Face's caches, which are the only arguments that a model changes as Python objects."""
 
-import functools
 from typing import Any
 
 FIXED = frozenset({"sliding_window", "max_cache_len"})
@@ -9,10 +8,9 @@ _BOOKKEEPING = "_is_user_defined"
 """Only `generate` reads this, so it is no reason for a variant."""
 
 
-@functools.lru_cache(maxsize=1024)
-def is_cache(cls: type) -> bool:
+def is_cache(value: Any) -> bool:
     """True for a cache, and for each of its layers."""
-    return any(base.__module__ == "transformers.cache_utils" for base in cls.__mro__)
+    return any(base.__module__ == "transformers.cache_utils" for base in type(value).__mro__)
 
 
 def attributes(cache: Any) -> dict[str, Any]:

@@ -59,7 +59,9 @@ class Convention:
                 f"but was given {len(given)} ({', '.join(given)})"
             )
         name = next(
-            n for n, spec in self.arguments.items() if not _tree.matches(spec, given[n], _tree.Inputs())
+            n
+            for n, spec in self.arguments.items()
+            if not _tree.matches(spec, given[n], _tree.Inputs())
         )
         wanted, actual = self.arguments[name], describe(name, given[name], {})
         return f"argument '{name}' must be {_in_words(wanted)}, but is {_in_words(actual)}"

@@ -1,7 +1,6 @@
 """Nested arguments and results as a list of leaves, and a description that is plain JSON."""
 
 import dataclasses
-import functools
 import importlib
 import sys
 from collections import OrderedDict
@@ -81,7 +80,7 @@ def matches(spec: Spec, value: Any, inputs: Inputs) -> bool:
         inputs.caches.append(value)
     elif kind == "dict" and list(items) != [key for key, _ in spec[2]]:
         return False
-    for key, child in spec[2]:  # noqa: SIM110
+    for key, child in spec[2]:
         if key not in items or not matches(child, items[key], inputs):
             return False
     return True
@@ -127,7 +126,7 @@ def _contents(value: Any) -> tuple[str, Mapping[Any, Any]]:
         return "list" if isinstance(value, list) else "tuple", dict(enumerate(value))
     if isinstance(value, Mapping) and all(isinstance(key, (str, int)) for key in value):
         return "fields" if dataclasses.is_dataclass(value) else "dict", dict(value.items())
-    if _caches.is_cache(type(value)):
+    if _caches.is_cache(value):
         return "cache", _caches.attributes(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return "fields", {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
@@ -158,7 +157,6 @@ def _value_of(type_name: str, value: Any) -> Any:
 _classes: dict[str, type[Any] | None] = {}
 
 
-@functools.lru_cache(maxsize=1024)
 def _name_of(cls: type) -> str:
     return f"{cls.__module__}:{cls.__qualname__}"
 

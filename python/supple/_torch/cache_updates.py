@@ -9,7 +9,7 @@ from supple._torch import symbols
 
 
 class CacheUpdates:
-    """Made before the model runs. What the model leaves alone is no output, and so costs no copy."""
+    """Made before the model runs. What the model leaves alone is no output, so costs no copy."""
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         self._caches: list[Any] = []
@@ -18,7 +18,7 @@ class CacheUpdates:
         """Whatever an outline knows by its id."""
 
         def find(path: str, value: Any) -> _tree.Spec | None:
-            if _caches.is_cache(type(value)):
+            if _caches.is_cache(value):
                 self._numbers[id(value)] = len(self._caches)
                 self._caches.append(value)
             return self._identity(value)
@@ -33,7 +33,8 @@ class CacheUpdates:
         def output(path: str, value: Any) -> _tree.Spec | None:
             return self._argument(value) or leaf(path, value)
 
-        spec, updates = _tree.flatten(result, path, output), []
+        spec = _tree.flatten(result, path, output)
+        updates: list[list[Any]] = []
         for number, (cache, before) in enumerate(zip(self._caches, self._before, strict=True)):
             after = self._outline(cache)
             updates += [[number, name, None] for name in before if name not in after]
