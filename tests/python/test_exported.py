@@ -166,21 +166,16 @@ def test_a_block_without_gradients():
     assert_close(supple.compile(export(Function(function), (x,)))(x), function(x))
 
 
-class Sorter(torch.nn.Module):
+class Factorizer(torch.nn.Module):
     def forward(self, x):
-        return x.logcumsumexp(0).sort()
+        return torch.ormqr(*torch.geqrf(x), x)
 
 
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (Sorter(), r"aten.logcumsumexp at test_exported.py:\d+\n  aten.sort at"),
-        (Function(lambda x: x.logcumsumexp(0)), "aten.logcumsumexp at the node 'logcumsumexp'"),
-        (
-            Function(lambda x: torch.cond(x.sum() > 0, lambda: x + 1, lambda: x - 1)),
-            "operator cond is not",
-        ),
-        (torch.nn.BatchNorm1d(4), r"eval\(\)"),
+        (Factorizer(), r"aten.geqrf at test_exported.py:\d+\n  aten.ormqr at"),
+        (Function(lambda x: torch.geqrf(x)[0]), "aten.geqrf at the node 'geqrf'"),
     ],
 )
 def test_refusals_give_their_reason(model, reason):

@@ -62,9 +62,6 @@ def check_program(seed):
             check_call(program, module, [fenced(each) for each in program.arguments(sizes)])
             sizes = {name: program.random.choice(SIZES) for name in sizes}
     except (AssertionError, supple.Error) as error:
-        # Python cannot have a size that comes from data, as `chunk` needs to make its tuple.
-        if re.search(r"\bcount\b.*, which depends on data", str(error)):
-            return
         raise AssertionError(f"seed {seed}, {target}, {sizes}\n{program}\n{error}") from error
 
 

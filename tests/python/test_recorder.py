@@ -295,7 +295,7 @@ def test_recording_leaves_the_model_and_pytorch_as_they_were():
     original_builtins, random_state = dict(vars(builtins)), torch.get_rng_state()
     module = supple.compile(model, x)
     with pytest.raises(supple.CompileError):
-        supple.compile(lambda x: model(x) + torch.rand(4), x)
+        supple.compile(lambda x: model(x) + torch.linalg.eigvalsh(x.T @ x), x)
     assert vars(model) == attributes
     torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
     assert vars(builtins) == original_builtins
@@ -331,14 +331,14 @@ def test_compiling_works_in_inference_mode():
 
 def test_all_unsupported_operators_are_listed_at_once():
     def function(x):
-        x = x.cummax(0).values
-        x = x.sort().values + 1
-        return torch.lgamma(x)
+        x = torch.geqrf(x)[0]
+        x = torch.ormqr(x, x[0], x) + 1
+        return torch.orgqr(x, x[0])
 
     with pytest.raises(supple.CompileError) as refusal:
-        supple.compile(function, torch.randn(5))
+        supple.compile(function, torch.randn(5, 5))
     line = function.__code__.co_firstlineno
-    for offset, name in enumerate(["cummax", "sort", "lgamma"], 1):
+    for offset, name in enumerate(["geqrf", "ormqr", "linalg_householder_product"], 1):
         assert f"aten.{name} at test_recorder.py:{line + offset}" in str(refusal.value)
 
 
@@ -351,37 +351,15 @@ def test_another_default_dtype_is_refused():
         torch.set_default_dtype(torch.float32)
 
 
-class Counter(torch.nn.Module):
-    def __init__(self, in_place):
-        super().__init__()
-        self.in_place = in_place
-        self.register_buffer("count", torch.zeros(()))
-
-    def forward(self, x):
-        self.count = self.count.add_(1) if self.in_place else self.count + 1
-        return x * self.count
-
-
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (lambda x: x.topk(2), "aten.topk"),
-        (lambda x: x.unique(), "unique"),
-        (lambda x: x + 1 if x.sum() > 0 else x, "depends on data"),
-        (lambda x: x * int(x.sum()), "depends on data"),
-        (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), "operator cond is not"),
         (lambda x: torch.from_numpy(x.numpy()), "elements in Python"),
-        (lambda x: x + torch.randn_like(x), "aten.randn_like"),
         (lambda x: setattr(x + 1, "data", x), r"\.data"),
         (lambda x: x.unsqueeze_(0), "aten.unsqueeze_"),
-        (lambda x: x.view(torch.int32), "another type"),
         (lambda x: x.to(torch.complex64), "complex64"),
-        (lambda x: F.dropout(x), r"eval\(\)"),
         (lambda x: object(), "result is a object"),
         (lambda x: 1 / 0, "ZeroDivisionError"),
-        (torch.nn.BatchNorm1d(4), r"eval\(\)"),
-        (Counter(in_place=True), "buffer"),
-        (Counter(in_place=False), "'count'"),
     ],
 )
 def test_refusals_give_their_reason(model, reason):

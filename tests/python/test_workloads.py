@@ -4,6 +4,7 @@ import functools
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 import supple
 from exports import onnx_file
@@ -19,11 +20,15 @@ NAMES = [
 ]
 
 
+def results(model, stream):
+    return [tree_leaves(model(*request)) for request in stream]
+
+
 @functools.lru_cache(maxsize=1)
 def prepared(name):
     workload = WORKLOADS[name]()
     stream = workload.stream(seed=5)
-    return workload, stream, [(workload.model(*request),) for request in stream]
+    return workload, stream, results(workload.model, stream)
 
 
 def edge_requests(example):
@@ -44,7 +49,7 @@ def test_one_compilation_serves_every_shape(name, source, tmp_path):
     )
     before = supple.stats().compilations
     module = supple.compile(*arguments)
-    assert workload.agrees([(module(*request),) for request in stream], want)
+    assert workload.agrees(results(module, stream), want)
 
     module.save(tmp_path / "model.supple")
     loaded = supple.load(tmp_path / "model.supple")
@@ -56,4 +61,23 @@ def test_one_compilation_serves_every_shape(name, source, tmp_path):
             assert len(request[0]) == 0, "eager PyTorch refuses only an empty batch"
             continue
         torch.testing.assert_close(loaded(*request), expected, rtol=1e-4, atol=1e-4)
+    assert supple.stats().compilations == before + 1
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "word_lstm",
+        "detection_filter",
+        "graph_net",
+        "experts",
+        pytest.param("masked_rays", marks=pytest.mark.full),
+        pytest.param("llama_decode", marks=pytest.mark.full),
+    ],
+)
+def test_one_compilation_serves_sizes_from_data_and_loops(name):
+    workload, stream, want = prepared(name)
+    before = supple.stats().compilations
+    module = supple.compile(workload.model, workload.example)
+    assert workload.agrees(results(module, stream), want)
     assert supple.stats().compilations == before + 1
