@@ -1,4 +1,5 @@
 #include "frontend/aten/call.h"
+#include "ops/abbreviation.h"
 #include "ops/indexing.h"
 
 namespace supple::aten {
@@ -95,7 +96,7 @@ Value cat(C c) {
   std::erase_if(parts,
                 [&](Value part) { return part.rank() == 1 && (rank > 1 || part.size(0) == 0); });
   return parts.empty() ? first
-                       : build::concat(parts, normalize_axis(c.integer("dim"), parts[0].rank()));
+                       : ops::join(parts, normalize_axis(c.integer("dim"), parts[0].rank()));
 }
 
 Value stack(C c) {
