@@ -81,6 +81,24 @@ Division split_multiples(Size x, Size d) {
   return split;
 }
 
+/// Padding up to a multiple gives this. As a product, the size divides evenly later on.
+Result round_up(Operands x) {
+  for (const int i : {0, 1}) {
+    if (!x[i].is(Mod) || x[i].has_index()) continue;
+    const Size a = x[i].operands()[0], d = x[i].operands()[1], padded = x[1 - i];
+    if (!d.is_constant() || d.value() < 2 || padded.is_constant()) continue;
+    const Size total = sum_of(concatenate(terms_of(a), terms_of(padded)));
+    if (split_multiples(total, d).remainder == 0) return d * ceil_div(padded, d);
+  }
+  return std::nullopt;
+}
+
+Result drop_inner_modulo(Operands x) {
+  const auto lone = lone_atom(x[0], Mod);
+  return WHEN(lone && !x[0].has_index() && lone->atom.operands()[1] == x[1],
+              mod(lone->atom.operands()[0] * lone->sign + lone->rest, x[1]));
+}
+
 /// x == factor * coarse + fine with 0 <= fine < factor, for a factor of the divisor.
 struct Scaled {
   Size factor, coarse, fine;
@@ -259,6 +277,7 @@ Result logic_with_constant(Operands x) {
 // clang-format off
 constexpr Rule kRules[] = {
   {Add, "x // d * d + x % d -> x", recombine},
+  {Add, "x + y % d -> d * ((x + d - 1) // d) if d divides x + y", round_up},
 
   {FloorDiv, "(q * d + r) // d -> q + r // d", divide_multiples},
   {FloorDiv, "x // d -> 0 if 0 <= x < d", [](Operands x) { return WHEN(x[0] == 0 || is_below(x[0], x[1]), 0); }},
@@ -269,6 +288,7 @@ constexpr Rule kRules[] = {
   {Mod, "x % d -> x if 0 <= x < d", [](Operands x) { return WHEN(x[0] == 0 || is_below(x[0], x[1]), x[0]); }},
   {Mod, "x % (k * d) % d -> x % d", [](Operands x) {
      return WHEN(x[0].is(Mod) && divide(x[0].operands()[1], x[1]).remainder == 0, mod(x[0].operands()[0], x[1])); }},
+  {Mod, "(r - x % d) % d -> (r - x) % d", drop_inner_modulo},
   {Mod, "(g * x + r) % (g * d) -> g * (x % d) + r if 0 <= r < g", modulo_scaled},
 
   {Min, "min(x, y) -> x if x <= y", extreme_by_order<Min>},

@@ -183,12 +183,17 @@ Samples RandomSizes::operands_for(SizeOp op, int depth) {
       case 0: return {x * d + integer(0), d};
       case 1: return {x * other + integer(0), d * other};
       case 2: return {make(op, {x, d * other}), d};
+      case 3: return {integer(0) - make(op, {x, d}), d};
       default: return {x, d};
     }
   }
   if (op == Add && one_in(4)) {
     const Sample d = divisor(depth), scale = integer(0);
     return {make(FloorDiv, {x, d}) * d * scale, make(Mod, {x, d}) * scale + integer(0)};
+  }
+  if (op == Add && one_in(4)) {
+    const Sample d = divisor(0);
+    return {x, make(Mod, {d * integer(0) - x, d})};
   }
   const Sample y = integer(depth);
   if ((op == Min || op == Max) && one_in(4)) {

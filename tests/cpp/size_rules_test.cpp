@@ -99,6 +99,7 @@ TEST_F(SizeRules, CommonShapeArithmeticSimplifies) {
   EXPECT_EQ(mod(i * m + j, m), j);
   EXPECT_EQ(floor_div(n, 4) * 4 + mod(n, 4), n);
   EXPECT_EQ(floor_div(floor_div(n + 1, 2) + 1, 2), floor_div(n + 3, 4));
+  EXPECT_EQ(n + mod(7 - mod(n, 7), 7), 7 * ceil_div(n, 7));
   EXPECT_EQ(lt(i * m + j, n * m), 1);
   EXPECT_EQ(min(n, n + m), n);
   EXPECT_EQ(eq(2 * n, 2 * m + 1), 0);
