@@ -120,4 +120,10 @@ Value bessel_y(int order, Value x) {
   });
 }
 
+Value spherical_bessel_j0(Value x) {
+  return in_float64(x, [](Value y) {
+    return where(equal(y, 0), 1, where(is_infinite(y), 0, apply(Op::Sin, y) / y));
+  });
+}
+
 }  // namespace supple::ops

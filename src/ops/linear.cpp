@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ops/random.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
 
@@ -40,6 +41,16 @@ Value additive_mask(Value mask, Value like_this) {
   return where(mask, like(like_this, 0), like(like_this, kMinusInfinity));
 }
 
+Value attention_weights(Value q, Value k, Value scale, Value bias, NanRows nan_rows) {
+  Value scores = matmul(q, swap_axes(k, -1, -2)) * scale;
+  if (bias) scores = scores + bias;
+  const int last = scores.rank() - 1;
+  const Value weights = softmax(scores, last);
+  if (nan_rows == NanRows::Keep) return weights;
+  const Value all_masked = equal(reduce(scores, Op::Max, {{last}, true}), like(q, kMinusInfinity));
+  return where(nan_rows == NanRows::Zero ? is_nan(weights) : all_masked, like(q, 0), weights);
+}
+
 }  // namespace
 
 Value matmul(Value a, Value b) {
@@ -58,14 +69,7 @@ Value matmul(Value a, Value b) {
 }
 
 Value attention_in_steps(Value q, Value k, Value v, Value scale, Value bias, NanRows nan_rows) {
-  Value scores = matmul(q, swap_axes(k, -1, -2)) * scale;
-  if (bias) scores = scores + bias;
-  const int last = scores.rank() - 1;
-  const Value weights = softmax(scores, last);
-  if (nan_rows == NanRows::Keep) return matmul(weights, v);
-  const Value all_masked = equal(reduce(scores, Op::Max, {{last}, true}), like(q, kMinusInfinity));
-  return matmul(
-      where(nan_rows == NanRows::Zero ? is_nan(weights) : all_masked, like(q, 0), weights), v);
+  return matmul(attention_weights(q, k, scale, bias, nan_rows), v);
 }
 
 Value attention_over_batches(Value q, Value k, Value v, Value scale, Value bias, NanRows nan_rows) {
@@ -114,6 +118,12 @@ Value attention(Value q, Value k, Value v, const AttentionOptions& options) {
       options.scale
           ? build::convert(options.scale, wide)
           : scalar(graph, wide, Real::of(q.size(-1)).combine(SizeOp::RealPow, Real(-0.5)));
+  if (options.dropout > 0) {
+    const Value weights = attention_weights(q, k, scale, bias, NanRows::ZeroIfAllMasked);
+    const Value kept = bernoulli(like(q, 1 - options.dropout), weights.shape());
+    return build::convert(matmul(where(kept, weights / (1 - options.dropout), like(q, 0)), v),
+                          dtype);
+  }
   const auto method = wide == DType::F32 ? attention_over_batches : attention_in_steps;
   return build::convert(method(q, k, v, scale, bias, NanRows::ZeroIfAllMasked), dtype);
 }

@@ -12,6 +12,7 @@ struct AttentionOptions {
   Value scale{};  // by default 1 / sqrt(features)
   bool causal = false;
   bool grouped = false;  // several query heads may share one key and value head
+  double dropout = 0;    // the probability of dropping each weight
 };
 /// Scaled dot-product attention on [..., head, position, feature]. A row with every position
 /// masked gives zeros, as in PyTorch.

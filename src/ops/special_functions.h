@@ -25,5 +25,6 @@ Value bessel_i(int order, bool scaled, Value x);
 Value bessel_k(int order, bool scaled, Value x);
 Value bessel_j(int order, Value x);
 Value bessel_y(int order, Value x);
+Value spherical_bessel_j0(Value x);
 
 }  // namespace supple::ops

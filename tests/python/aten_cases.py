@@ -142,6 +142,9 @@ CREATION = [
     ),
     lambda x: (x.new_empty_strided((2, 2), (5, 2)).fill_(1), F.pad(x[None], (-1, 2), "circular")),
     lambda x: torch.empty_permuted(x.shape, (1, 0)).copy_(x).as_strided([x.numel()], [1]),
+    lambda x: [
+        torch.arange(0.5, len(x) + 0.7, 1.5, dtype=each) for each in (torch.long, torch.int)
+    ],
 ]
 INDEXING = [
     lambda ids, x: (F.embedding(ids, x.t()), F.embedding(ids.int() % 5, weight(5, 19))),
@@ -246,6 +249,9 @@ NETWORK = [
     lambda ids, x: aten._embedding_bag(x.t(), ids[0], bags(ids), False, 2),
     lambda ids, x: aten._embedding_bag_forward_only(x.t(), ids[0].int(), bags(ids), False, 1)[0],
     lambda ids, x: F.embedding(ids, x.t(), max_norm=1.5),
+    lambda bfloat: aten.native_layer_norm(bfloat, bfloat.shape[1:], None, None, 0.1),
+    lambda image: F.scaled_dot_product_attention(image, image, image, dropout_p=1e-30),
+    lambda x, i: (F.rrelu(x), F.rrelu(x, 0.5, 0.5, True), i.geometric_(1 - 1e-15)),
 ]
 FROM_DATA = [
     lambda special: (special.cumsum(0), special.cumsum(1) * 2, special.cumprod(-1)),
@@ -275,6 +281,8 @@ FROM_DATA = [
         i.index_reduce(1, ids[0], j, how, include_self=False) for how in REDUCERS[1:]
     ],
     lambda x, y, ids: (x.put(ids - 1, y, True), y.t().put_(ids[:1, :1], x[:1, :1])),
+    lambda ids, x: [torch.segment_reduce(x.t(), how, offsets=bags(ids)) for how in ("mean", "max")],
+    lambda ids, x: torch.segment_reduce(x.t(), "prod", lengths=bags(ids).diff(), initial=2),
     lambda p: (p.nonzero_static(size=9), p.nonzero_static(size=len(p), fill_value=7)),
     lambda ids: ids.flatten().bincount(minlength=3),
     lambda x, ids: F.pad(ids[0], (1, 0)).bincount(F.pad(x[0], (1, 0))),
@@ -289,6 +297,7 @@ DECOMPOSED = [
     lambda signal: (F.glu(signal, 1), F.prelu(signal, bias)),
     lambda x, y: (F.normalize(x), F.cosine_similarity(x, y), F.pairwise_distance(x, y)),
     lambda x, column, row: (F.cosine_similarity(x, row[None]), F.cosine_similarity(column, x, 0)),
+    lambda bfloat, x, ids: (bfloat.renorm(2, 0, 1), x[:2, :3].cov(aweights=ids[0, :3] + 1.0)),
     lambda x, y: (F.mse_loss(x, y), F.l1_loss(x, y, reduction="none"), torch.logaddexp(x, y)),
     lambda row, x: (torch.outer(row, row), row.dot(row), x.mv(row), torch.tensordot(x, x.t(), 1)),
     lambda x: (x.movedim(0, 1), x.swapaxes(0, 1), x.ravel(), x.tile(2), x.rot90()),

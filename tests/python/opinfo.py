@@ -27,6 +27,8 @@ from torch.testing._internal.common_device_type import precisionOverride, tolera
 from torch.testing._internal.opinfo.core import DecorateInfo
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
+import supple
+
 ENTRIES = {
     entry.full_name: entry
     for entry in database.op_db
@@ -71,7 +73,12 @@ def _check_sample(entry, dtype, sample, door):
         return False
     smaller = [x[tuple(slice(-1 if size > 2 else None) for size in x.shape)] for x in tensors]
     if list(map(_type_of, smaller)) != list(map(_type_of, tensors)):
-        _check_call(entry, dtype, sample, door, model, [x.clone() for x in smaller])
+        try:
+            _check_call(entry, dtype, sample, door, model, [x.clone() for x in smaller])
+        except supple.InputError as error:
+            # Indices may no longer fit, and eager PyTorch does not always check them.
+            if "is out of range for dimension" not in str(error):
+                raise
     return True
 
 
@@ -98,9 +105,14 @@ def _check_call(entry, dtype, sample, door, model, tensors):
         for result, *others in zip(got, *draws, strict=True):
             _check_range(result, torch.stack(others))
         return True
-    if entry.name in WITH_POSITIONS and len(got) == 3:
+    may_tie = not sample.kwargs.get("stable")
+    if may_tie and entry.name in WITH_POSITIONS and len(got) == 3:
         _check_positions(*got, _dimension(entry, sample))
         want[1] = got[1]
+    if may_tie and entry.name == "argsort":
+        dim = _dimension(entry, sample)
+        _check_positions(got[1].gather(dim, want[0]), *got, dim)
+        want[0] = got[0]
 
     @functools.cache
     def exact():

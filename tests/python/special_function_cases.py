@@ -11,7 +11,7 @@ CASES = [
     lambda special: (special.lgamma(), special.digamma(), S.log_ndtr(special)),
     lambda double: (double.polygamma(2), S.zeta(double.abs() * 3, double.flip(0))),
     lambda x: (x.i0(), S.i0e(x), S.i1(x), S.i1e(x)),
-    lambda x: (S.modified_bessel_i0(x), S.modified_bessel_i1(x)),
+    lambda x: (S.modified_bessel_i0(x), S.modified_bessel_i1(x), S.spherical_bessel_j0(x)),
     lambda x: (S.modified_bessel_k0(x), S.scaled_modified_bessel_k0(x)),
     lambda x: (S.modified_bessel_k1(x), S.scaled_modified_bessel_k1(x)),
     lambda x: (S.bessel_j0(x * 4), S.bessel_j1(x * 4), S.bessel_y0(x * 4), S.bessel_y1(x * 4)),

@@ -7,7 +7,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from supple import _core
 from supple._torch import symbols
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from supple._torch.recording import Recording
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_NEEDS_NUMBERS = "on tensor with symbolic sizes"
 
 
 class Operators:
@@ -48,11 +49,13 @@ class Operators:
         from torch._decomp import decomposition_table
 
         # Some definitions end in the operator that they began with.
-        if op not in self._decomposing and op.namespace != "prims":
+        if op not in self._decomposing:
             self._decomposing.add(op)
             known = dict(self._recording.unsupported)
             try:
-                for definition in (op.decompose, decomposition_table.get(op)):
+                # PyTorch's reference definitions end in `prims`, each defined by ATen operators.
+                reference = getattr(op, "impl_aten", None) or decomposition_table.get(op)
+                for definition in (op.decompose, reference):
                     result = self._try_definition(op, definition, args, kwargs)
                     if result is not NotImplemented and len(self._recording.unsupported) == len(
                         known
@@ -74,15 +77,24 @@ class Operators:
         is_python = definition != op.decompose or _COMPOSITE in op.py_kernels
         functions = torch._C._EnableTorchFunction if is_python else contextlib.nullcontext
 
-        def run(guesses: symbols.Guesses) -> Any:
+        def run(guesses: symbols.Guesses, pinned: bool = False) -> Any:
+            given = (
+                tree_map_only(Placeholder, self._pinned, (args, kwargs))
+                if pinned
+                else (args, kwargs)
+            )
             try:
                 with functions(), self._recording.intercepting(), symbols.guessing(guesses):
-                    return definition(*args, **kwargs)
+                    return definition(*given[0], **given[1])
             except CompileError:
                 # An operator that writes may be half done, and so cannot be run again.
                 if not (guesses.are_allowed and guesses.were_made) or op._schema.is_mutable:
                     raise
-            return run(symbols.Guesses(are_allowed=False))
+            except RuntimeError as error:
+                if _NEEDS_NUMBERS not in str(error) or op._schema.is_mutable or pinned:
+                    raise
+                return run(guesses, pinned=True)
+            return run(symbols.Guesses(are_allowed=False), pinned)
 
         try:
             return run(symbols.Guesses(are_allowed=True)) if definition else NotImplemented
@@ -92,6 +104,12 @@ class Operators:
             # If the arguments are at fault, and not the definition, this raises PyTorch's reason.
             self._stand_in(op, args, kwargs)
             return NotImplemented
+
+    def _pinned(self, tensor: Placeholder) -> Any:
+        """A view whose sizes are plain numbers, for the definitions that cannot take symbols."""
+        for size in (*tensor.shape, *tensor.stride()):
+            int(size)
+        return self._recording.call("alias", self=tensor)
 
     def _stand_in(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Results of the example's shape, so that the run can go on and find what else it lacks."""

@@ -57,11 +57,16 @@ Value arange(C c) {
   const Argument start = c.has("start") ? c["start"] : number(0),
                  step = c.has("step") ? c["step"] : number(1);
   const DType natural = result_type({start, c["end"], step, number(0)});
-  if (!is_float(natural))
+  // For int64 alone, PyTorch cuts the bounds to integers before it counts.
+  if (!is_float(natural) || c.dtype(natural) == DType::I64)
     return build::convert(ops::arange(c.graph, start.size(), c.size("end"), step.size()),
                           c.dtype(natural));
-  return ops::arange(c.graph, start.as<Number>().real(), c["end"].as<Number>().real(),
-                     step.as<Number>().real(), c.dtype(natural));
+  const Value reals = ops::arange(c.graph, start.as<Number>().real(), c["end"].as<Number>().real(),
+                                  step.as<Number>().real(), c.dtype(natural));
+  if (is_float(reals.dtype())) return reals;
+  return build::convert(
+      build::iota(c.graph, reals.shape(), start.size() + build::axis_variable(0) * step.size()),
+      reals.dtype());
 }
 
 Value linspace(C c) {

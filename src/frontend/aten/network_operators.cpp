@@ -134,14 +134,14 @@ Value embedding_renorm(C c) {
 }
 
 Tensor attention(C c) {
-  if (c.real("dropout_p", 0) > 0)
-    throw CompileError("dropout is not supported; call eval() on the model");
   const Value query = c.tensor("query");
   const Value scale =
       c.has("scale") ? c["scale"].value(c.graph, compute_type(query.dtype())) : Value();
-  const Value result =
-      ops::attention(query, c.tensor("key"), c.tensor("value"),
-                     {c.tensor("attn_mask"), scale, c.flag("is_causal"), c.flag("enable_gqa")});
+  const double dropout = c.real("dropout_p", 0);
+  const Value result = ops::attention(
+      query, c.tensor("key"), c.tensor("value"),
+      {c.tensor("attn_mask"), scale, c.flag("is_causal"), c.flag("enable_gqa"), dropout});
+  if (dropout > 0) return result;
   // Where PyTorch's fused kernel applies, it lays the result out like the query.
   const Axes order = c["query"].as<Tensor>().memory_order();
   const bool is_fused = query.rank() == 4 && order.back() == 3 && result.shape() == query.shape();

@@ -18,6 +18,14 @@ int first_normalized_axis(C c) {
   return static_cast<int>(shape.size() - wanted.size());
 }
 
+/// A 16-bit input may have float32 parameters, and its saved statistics then follow those.
+Value saved(C c, Value statistic) {
+  for (const auto* name : {"weight", "bias", "running_mean"}) {
+    if (c.has(name)) return build::convert(statistic, c[name].as<Tensor>().dtype());
+  }
+  return build::convert(statistic, c.self().dtype());
+}
+
 Value layer_norm(C c) {
   const int axis = first_normalized_axis(c);
   return ops::layer_norm(c.x(), axis, c.tensor("weight"), c.tensor("bias"), c.real("eps", 1e-5));
@@ -25,7 +33,7 @@ Value layer_norm(C c) {
 
 Argument::List native_layer_norm(C c) {
   const auto [mean, scale] = ops::moments(c.x(), first_normalized_axis(c), c.real("eps", 1e-5));
-  return {layer_norm(c), mean, scale};
+  return {layer_norm(c), saved(c, mean), saved(c, scale)};
 }
 
 Value rms_norm(C c) {
@@ -75,14 +83,12 @@ Argument::List normalize_batch(C c, bool training) {
   const Tensor result =
       laid_out_like_input(c, ops::batch_norm(x, training ? Value() : mean, c.tensor("running_var"),
                                              weight, c.tensor("bias"), epsilon));
-  // A 16-bit input may have float32 parameters, and the statistics then follow those.
-  const DType dtype = (weight ? weight : mean ? mean : x).dtype();
-  const Value none = ops::broadcast_to(ops::scalar(c.graph, dtype, 0), {0});
+  const Value none = saved(c, ops::positions(c.graph, {0}, 0));
   if (!training) return {result, none, none};
   const Value wide = build::convert(x, compute_type(x.dtype()));
   const ops::Over over{all_but_channels(c)};
-  return {result, build::convert(ops::mean(wide, over), dtype),
-          build::convert(1 / ops::apply(Op::Sqrt, ops::variance(wide, over) + epsilon), dtype)};
+  return {result, saved(c, ops::mean(wide, over)),
+          saved(c, 1 / ops::apply(Op::Sqrt, ops::variance(wide, over) + epsilon))};
 }
 
 enum BatchNormForm : uint8_t { kTrains = 1, kHasReserve = 2, kReturnsStatistics = 4 };
@@ -134,7 +140,7 @@ Argument::List native_group_norm(C c) {
   const Size each = floor_div(c.size("C"), groups[1]) * c.size("HxW");
   const auto [mean, scale] =
       ops::moments(build::reshape(c.x(), ops::with_axis(groups, 2, each)), 2, c.real("eps", 1e-5));
-  return {result, build::reshape(mean, groups), build::reshape(scale, groups)};
+  return {result, saved(c, build::reshape(mean, groups)), saved(c, build::reshape(scale, groups))};
 }
 
 }  // namespace

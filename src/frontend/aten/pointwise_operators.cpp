@@ -3,6 +3,7 @@
 #include "frontend/aten/dispatch.h"
 #include "ops/activation.h"
 #include "ops/bits.h"
+#include "ops/random.h"
 #include "ops/special_functions.h"
 #include "ops/trigonometry.h"
 
@@ -159,6 +160,20 @@ auto ignoring_nan(V (*choose)(V, V)) {
   });
 }
 
+V randomized_relu(V x, C c) {
+  const double low = c.real("lower", 1.0 / 8), high = c.real("upper", 1.0 / 3);
+  return ops::leaky_relu(x, c.flag("training")
+                                ? ops::uniform(c.graph, x.shape(), x.dtype()) * (high - low) + low
+                                : like(x, (low + high) / 2));
+}
+
+/// The number of trials up to the first success, which may fill a tensor of integers too.
+Tensor geometric(C c) {
+  const V waits = ops::exponential(c.graph, c.self().shape(), DType::F64);
+  const V trials = apply(Op::Floor, waits / -std::log1p(-c.real("p", 0))) + 1;
+  return laid_out_like({c["self"]}, build::convert(trials, c.self().dtype()));
+}
+
 V is_negative(V x) { return is_float(x.dtype()) ? ops::sign_bit(x) : ops::less(x, like(x, 0)); }
 
 V angle(V x) {
@@ -231,6 +246,7 @@ Table special_functions() {
       {"special_shifted_chebyshev_polynomial_u", chebyshev(ops::Chebyshev::U, true)},
       {"special_shifted_chebyshev_polynomial_v", chebyshev(ops::Chebyshev::V, true)},
       {"special_shifted_chebyshev_polynomial_w", chebyshev(ops::Chebyshev::W, true)},
+      {"special_spherical_bessel_j0", unary(Float, ops::spherical_bessel_j0)},
       {"special_zeta", binary(Float, ops::zeta)},
   };
 }
@@ -282,6 +298,7 @@ Table pointwise_operators() {
       {"ge", swapped(Op::LessEqual)},
       {"gelu",
        unary(Float, [](V x, C c) { return ops::gelu(x, c.text("approximate") == "tanh"); })},
+      {"geometric", geometric},
       {"gt", swapped(Op::Less)},
       {"hardsigmoid", unary(Float, [](V x) { return ops::hard_sigmoid(x); })},
       {"hardswish", unary(Float, ops::hard_swish)},
@@ -322,6 +339,7 @@ Table pointwise_operators() {
       {"relu6", unary(Same, [](V x) { return ops::clamp(x, like(x, 0), like(x, 6)); })},
       {"remainder", binary(Same, ops::remainder)},
       {"round", rounding(Op::Round)},
+      {"rrelu", unary(Float, randomized_relu)},
       {"rsqrt", unary(Float, [](V x) { return 1 / apply(Op::Sqrt, x); })},
       {"rsub", scaled_sum(true, "other", "self")},
       {"sigmoid", unary(Float, ops::sigmoid)},

@@ -1,5 +1,7 @@
 #include "frontend/aten/call.h"
+#include "ops/order_statistics.h"
 #include "ops/scatter.h"
+#include "ops/selection.h"
 
 namespace supple::aten {
 namespace {
@@ -87,6 +89,42 @@ Tensor put_flat(C c) {
                  });
 }
 
+Value segment_reduce(C c) {
+  const Value data = c.tensor("data");
+  const int axis = normalize_axis(c.integer("axis"), data.rank());
+  Value bounds = build::convert(c.tensor(c.has("offsets") ? "offsets" : "lengths"), DType::I64);
+  if (bounds.rank() != axis + 1)
+    throw CompileError("the segments must lie along dimension {}", axis);
+  if (!c.has("offsets")) {
+    bounds = build::pad(ops::cumulative(bounds, axis, Op::Add), ops::like(bounds, 0),
+                        ops::with_axis(Sizes(axis), axis, 1), Sizes(axis + 1));
+  }
+  bounds = ops::checked_indices(bounds, data.size(axis) + 1, axis, Negative::Refused);
+  const Size count = bounds.size(axis) - 1;
+  const Value lengths = ops::slice(bounds, axis, {1, count}) - ops::slice(bounds, axis, {0, count});
+  const auto with_trailing_axes = [&](Value x) {
+    while (x.rank() < data.rank()) x = ops::unsqueeze(x, -1);
+    return x;
+  };
+  // What lies before the first segment or after the last goes to a spare one at that end.
+  const Value at = ops::positions(c.graph, part_of(data.shape(), 0, axis + 1), axis);
+  const Value segments = with_trailing_axes(ops::search_sorted(bounds, at, true));
+  Shape shape = data.shape();
+  shape[axis] = count + 2;
+  const Op combiner = combiner_named(c.text("reduce"));
+  return ops::widened(data, [&](Value x) {
+    const Value start =
+        c.has("initial") ? c["initial"].value(c.graph, x.dtype()) : ops::identity_like(x, combiner);
+    const Value all =
+        ops::put_along(ops::broadcast_to(start, shape), ops::broadcast_to(segments, x.shape()),
+                       axis, x, combiner, Negative::Refused);
+    const Value totals = ops::slice(all, axis, {1, count});
+    if (c.text("reduce") != "mean") return totals;
+    const Value divisor = build::convert(with_trailing_axes(lengths), x.dtype());
+    return totals / (c.has("initial") ? ops::maximum(divisor, ops::like(x, 1)) : divisor);
+  });
+}
+
 }  // namespace
 
 Table scatter_operators() {
@@ -99,6 +137,7 @@ Table scatter_operators() {
       {"scatter", scatter(ops::kReplace)},
       {"scatter_add", scatter(Op::Add)},
       {"scatter_reduce", scatter(Op::Add)},
+      {"segment_reduce", segment_reduce},
   };
 }
 
