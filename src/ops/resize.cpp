@@ -79,7 +79,8 @@ Value antialiased(Value x, int axis, const Resized& to, const Resizing& options)
 Value resize_widened(Value x, const std::vector<Resized>& axes, const Resizing& options) {
   const int count = static_cast<int>(axes.size()), first = x.rank() - count;
   if (options.antialias && options.filter != Filter::Nearest) {
-    for (int i = count - 1; i >= 0; --i) x = antialiased(x, first + i, axes[i], options);
+    // The last axis needs gathers, so it waits until the others have shrunk.
+    for (int i = 0; i < count; ++i) x = antialiased(x, first + i, axes[i], options);
     return x;
   }
   Axes resized(count);

@@ -57,15 +57,6 @@ class Blender {
   Shape shape_;
 };
 
-/// `taps` is for the batch and then each axis of space. The channels come last in the result.
-Value blend_pixels(Value x, const std::vector<Taps>& taps) {
-  Axes axes = build::identity_permutation(x.rank());
-  // Folding then stores a constant image with its channels last.
-  const bool moves_channels = x.size(1).bounds().low >= kManyChannels;
-  axes.erase(moves_channels ? axes.end() - 1 : axes.begin() + 1);
-  return blend(moves_channels ? move_axis(x, 1, -1) : x, axes, taps);
-}
-
 /// One axis of an image under `grid_sample`.
 struct GridAxis {
   Size extent;
@@ -185,19 +176,30 @@ Value grid_sample(Value x, Value grid, Filter filter, Outside outside, bool alig
   graph.require(both(eq(grid.size(0), x.size(0)), eq(grid.size(-1), rank)), "a grid of shape ",
                 grid.shape(), " does not fit an image of shape ", x.shape());
   grid = build::convert(grid, compute_type(x.dtype()));
-  std::vector<Taps> taps = {{{positions(graph, without_axis(grid.shape(), rank + 1), 0)}}};
+  // Folding stores a constant image in the layout that is chosen here.
+  const int channel = x.size(1).bounds().low >= kManyChannels ? rank + 1 : 1;
+  const Shape shape = with_axis(without_axis(grid.shape(), rank + 1), channel, x.size(1));
+  Values point;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis != channel) point.push_back(positions(graph, shape, axis));
+  }
+  std::vector<Taps> taps = {{{point[0]}}, {{positions(graph, shape, channel)}}};
   for (int i = 0; i < rank; ++i) {
     graph.require(gt(x.size(2 + i), 0), "cannot sample an image of shape ", x.shape());
+    // Each channel works out its taps anew, which is faster than storing them. After a broadcast,
+    // unlike a gather, they would be stored.
+    const Value coordinate = build::gather(entry(grid, rank + 1, rank - 1 - i), point,
+                                           build::identity_permutation(rank + 1));
     const GridAxis axis{x.size(2 + i), outside, align_corners, rank > 2};
-    taps.push_back(axis.taps(entry(grid, rank + 1, rank - 1 - i), filter));
+    taps.push_back(axis.taps(coordinate, filter));
   }
-  const Value samples = widened(x, [&](Value y) {
-    const Value blended = blend_pixels(y, taps);
+  const Value samples = widened(move_axis(x, 1, channel), [&](Value y) {
+    const Value blended = blend(y, moving_axis(x.rank(), channel, 1), taps);
     if (rank != 2 || filter == Filter::Nearest || outside != Outside::Zeros) return blended;
     // In a plane, PyTorch multiplies even the zeros outside by their weights, which may be NaN.
-    return blended + unsqueeze((taps[1][0].weight + taps[2][0].weight) * 0, -1);
+    return blended + (taps[2][0].weight + taps[3][0].weight) * 0;
   });
-  return move_axis(samples, -1, 1);
+  return move_axis(samples, channel, 1);
 }
 
 Value affine_grid(Value theta, const Shape& space, bool align_corners) {
@@ -235,7 +237,7 @@ Value roi_align(Value x, Value boxes, Value images, const RoiAlignment& options)
                 across = box_side(boxes, 1, x.size(3), options);
   const Value image = along_axis(checked_indices(images, x.size(0), 0, Negative::Refused), 0, 5);
   const Value pooled = widened(x, [&](Value y) {
-    const Value total = sum(blend_pixels(y, {{{image}}, down.taps, across.taps}), {{3, 4}});
+    const Value total = sum(blend(y, {0, 2, 3}, {{{image}}, down.taps, across.taps}), {{3, 4}});
     const Value count = maximum(down.count * across.count, like(y, 1));
     return total / along_axis(count, 0, 4);
   });
