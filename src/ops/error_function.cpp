@@ -61,11 +61,11 @@ Value scaled_erfc(Value x) {
 }
 
 Value inverse_erf(Value x) {
-  return in_float64(x, [](Value y) { return inverse_erf(y, (1 - y) * (y + 1)); });
+  return widened(x, [](Value y) { return inverse_erf(y, (1 - y) * (y + 1)); });
 }
 
 Value normal_quantile(Value p) {
-  return in_float64(p, [](Value q) { return inverse_erf(q * 2 - 1, q * 4 * (1 - q)) * sqrt2; });
+  return widened(p, [](Value q) { return inverse_erf(q * 2 - 1, q * 4 * (1 - q)) * sqrt2; });
 }
 
 Value log_normal_cdf(Value x) {

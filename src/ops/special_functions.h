@@ -2,7 +2,7 @@
 
 #include "ops/elementwise.h"
 
-/// These take any float type, and compute in float64.
+/// These take any float type, and all but the inverses compute in float64.
 namespace supple::ops {
 
 // In error_function.cpp.

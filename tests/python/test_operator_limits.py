@@ -11,6 +11,7 @@ REFUSED = [
     (lambda x: x.as_strided((2,), (1,), 1), "a storage offset is not supported"),
     (lambda x: (x + 1).as_strided((9, 9), (9, 1)), "does not fit in 12 elements"),
     (lambda x: F.avg_pool1d(x.t(), 1).as_strided((2,), (1,)), "how PyTorch lays this tensor out"),
+    (lambda x: torch.einsum("ij,kj", x, x).as_strided((2,), (1,)), "lays this tensor out"),
     (lambda x: x.unfold(1, 2, 1).add_(1), "may share memory"),
     (lambda x: x[:, :3].view(torch.int64), "must be a multiple of 2"),
     (lambda x: torch.eye(x.numel() * 6).inverse(), "up to 64 rows, but has 72"),

@@ -34,7 +34,8 @@ class Operators:
         if op.namespace == "profiler":
             return op(*args, **kwargs)
         name, parameters, defaults, written = _schema(op)
-        if name is None:
+        # With one operand, einsum may give a view, as PyTorch's own definition does here.
+        if name is None or (name == "einsum" and len(args[1]) == 1):
             return self._decompose(op, args, kwargs)
         arguments = defaults | dict(zip(parameters, args, strict=False)) | kwargs
         result = self._recording.call(name, **arguments)

@@ -92,7 +92,8 @@ Argument dispatch(Graph& graph, std::string_view name, const Arguments& argument
   if (const std::optional<Argument> computed = compute(graph, name, arguments)) {
     const Argument& result = *computed;
     constexpr auto kUnmodelled = std::to_array<std::string_view>(
-        {"__getitem__", "index", "avg_pool1d", "avg_pool3d", "pow"});
+        {"__getitem__", "index", "avg_pool1d", "avg_pool3d", "pow", "isclose", "isin", "cummax",
+         "cummin", "logcumsumexp", "take_along_dim", "instance_norm"});
     const bool is_modelled =
         std::ranges::count(kUnmodelled, name) == 0 && view_before("_scatter", name) == nullptr;
     // A view has its source's layout, whatever its subscript is.

@@ -22,10 +22,11 @@ Value transposed(Value x, bool is_wanted = true) {
   return is_wanted ? ops::swap_axes(x, -1, -2) : x;
 }
 
-/// In the type of the argument `like`. LAPACK lays matrices out by columns.
+/// In the type of the argument `like`. PyTorch mostly lays these matrices out by columns.
 Tensor result(C c, std::string_view like, Value x, bool are_matrices = true) {
   x = build::convert(x, c[like].as<Tensor>().dtype());
-  return are_matrices ? Tensor(x, ops::swapping_axes(x.rank(), -1, -2)) : Tensor(x);
+  return are_matrices ? Tensor(x, ops::swapping_axes(x.rank(), -1, -2)).with_guessed_layout()
+                      : Tensor(x);
 }
 
 Value identity(Graph& graph, Size rows, Size columns) {

@@ -25,11 +25,12 @@ Value bilinear(C c) {
   return c.has("bias") ? result + c.tensor("bias") : result;
 }
 
-Value einsum(C c) {
+Tensor einsum(C c) {
   const DType dtype = result_type(c.list("tensors"));
   Values operands;
   for (const Argument& each : c.list("tensors")) operands.push_back(each.value(c.graph, dtype));
-  return ops::einsum(c.text("equation"), operands, c.integers("path"));
+  return Tensor(ops::einsum(c.text("equation"), operands, c.integers("path")))
+      .with_guessed_layout();
 }
 
 auto add_product(std::string_view left, std::string_view right, bool sums_batches = false) {

@@ -70,9 +70,9 @@ auto quantile(bool skips_nan) {
             : dispatch(c.graph, "lerp", {{"self", below}, {"end", above}, {"weight", weight}})
                   .as<Tensor>()
                   .read();
-    return build::reshape(
-        ops::move_axis(result, -1, 0),
-        q.rank() == 0 ? reduced_shape(c) : ops::with_axis(reduced_shape(c), 0, q.count()));
+    const Shape shape =
+        q.rank() == 0 ? reduced_shape(c) : ops::with_axis(reduced_shape(c), 0, q.count());
+    return Tensor(build::reshape(ops::move_axis(result, -1, 0), shape)).with_guessed_layout();
   };
 }
 

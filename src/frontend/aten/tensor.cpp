@@ -147,6 +147,11 @@ void Tensor::derive_layout_from(const Tensor& operand, bool is_modelled) const {
   storage_->layout_is_guess |= operand.storage_->layout_is_guess || (!is_modelled && !is_plain);
 }
 
+Tensor Tensor::with_guessed_layout() const {
+  storage_->layout_is_guess |= rank() >= 2;
+  return *this;
+}
+
 Axes Tensor::memory_order() const {
   Axes order = build::identity_permutation(rank());
   // An expanded axis has no place in memory, and leaves the order as it is.
@@ -356,7 +361,7 @@ Tensor Tensor::diagonal(Size offset, int first, int second) const {
     if (axis != first && axis != second) strides.push_back(strides_[axis]);
   }
   Tensor result = with_view(Pick{{first, second}, {count}, {row + at, column + at}}, strides);
-  result.offset_ = offset_ + row * strides_[first] + column * strides_[second];
+  result.offset_ = offset_ + ne(count, 0) * (row * strides_[first] + column * strides_[second]);
   return result.permute(ops::moving_axis(rank() - 1, 0, -1));
 }
 

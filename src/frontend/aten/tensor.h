@@ -38,6 +38,8 @@ class Tensor {
   /// For a new result, whose layout in PyTorch follows `operand`'s: exactly if `is_modelled`, and
   /// otherwise in a way that is known only for a plain operand.
   void derive_layout_from(const Tensor& operand, bool is_modelled) const;
+  /// For a new result whose layout in PyTorch is not known even for plain operands.
+  Tensor with_guessed_layout() const;
 
   Tensor permute(const Axes& order) const;
   Tensor slice(int axis, const ops::Range& range) const;
