@@ -48,6 +48,15 @@ void hoist(Use& use, Value value) {
   use.once = proves_at_most(evaluations, value.count());
 }
 
+/// Whether a reduction leaves long rows whole, and yet this use of it walks across them.
+bool crosses_rows(Value value, const Use& use) {
+  constexpr int64_t kLongRow = 32;
+  return value.is(Op::Reduce) && !use.loops.empty() &&
+         value->axes(attribute::kAxes).back() != value.operand(0).rank() - 1 &&
+         value.size(-1).bounds().low >= kLongRow &&
+         stride_along(use.index.back(), use.loops.back()) != Size(1);
+}
+
 class Fuser {
  public:
   Fuser(const Graph& graph, const Values& required)
@@ -154,7 +163,8 @@ class Fuser {
       return false;
     if (!has(value->op, kReduction))
       return uses.size() <= (has(value->op, kCostly) ? kMaxCostlyReads : kMaxReads);
-    if (uses.size() > 1 || first.guarded || first.kernel->anchor) return false;
+    if (uses.size() > 1 || first.guarded || first.kernel->anchor || crosses_rows(value, first))
+      return false;
     // Above the inner loops, a reduction must run along rows, and leave loops to share out.
     return !first.hoisted || (value.is(Op::Reduce) &&
                               value->axes(attribute::kAxes).back() == value.operand(0).rank() - 1 &&

@@ -66,6 +66,10 @@ class ViewSinker {
     if (node.op == Op::Reduce)
       return reduce_below_transpose(node, build::transpose(operands[0], back), order);
     if (node.op == Op::Concat) {
+      // A key-value cache comes in and goes out in one layout, and its rows are whole in both.
+      if (order.back() == std::ssize(order) - 1 &&
+          std::ranges::any_of(operands, [](Value x) { return x.is(Op::Input); }))
+        return {};
       node.attributes[kAxis] = {order[node.integer(kAxis)]};
     } else if (node.op == Op::Slice || node.op == Op::Pad || node.op == Op::Window) {
       for (size_t slot = 0; slot < node.attributes.size(); ++slot) {
