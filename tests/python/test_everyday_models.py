@@ -63,3 +63,16 @@ def test_one_compilation_serves_every_shape(name):
     for request in requests():
         torch.testing.assert_close(module(**request), model(**request), rtol=1e-4, atol=1e-5)
     assert supple.stats().compilations == before + 1
+
+
+def test_min_and_max_of_sizes_are_no_branches():
+    def crop(x):
+        side, scale = min(x.shape), max(2.0, x.shape[0] / 3, x.shape[1] / 2)
+        assert (max([], default=1), min(iter([2, 1])), max("a", "bc", key=len)) == (1, 1, "bc")
+        return x[:side, : max(side - 2, 1)] * scale
+
+    before, module = supple.stats().compilations, supple.compile(crop)
+    for shape in [(3, 9), (9, 3), (1, 1), (0, 4)]:
+        x = torch.randn(shape)
+        torch.testing.assert_close(module(x), crop(x))
+    assert supple.stats().compilations == before + 1

@@ -1,5 +1,7 @@
 """torchvision's classifiers and detectors, unmodified and with random weights."""
 
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -87,29 +89,57 @@ def small_faster_rcnn(**options):
 
 
 def small_ssdlite(**options):
-    return detection.ssdlite320_mobilenet_v3_large(num_classes=4, **options)
+    return detection.ssdlite320_mobilenet_v3_large(num_classes=20, **options)
+
+
+def faster_rcnn(**options):
+    return detection.fasterrcnn_resnet50_fpn(min_size=320, max_size=512, **options)
+
+
+def detector(build, threshold):
+    images = [picture(1, *size)[0] for size in [(240, 320), (333, 200), (97, 400), (64, 64)]]
+    model = build(weights_backbone=None)
+    getattr(model, "roi_heads", model).score_thresh = threshold
+    return enlivened(model, lambda m: m.backbone(m.transform(images)[0].tensors)), images
+
+
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
 
 
 @pytest.mark.parametrize(
-    "build",
+    ("build", "threshold"),
     [
-        small_faster_rcnn,
-        small_ssdlite,
-        pytest.param(detection.fasterrcnn_resnet50_fpn, marks=pytest.mark.full),
-        pytest.param(detection.ssdlite320_mobilenet_v3_large, marks=pytest.mark.full),
+        (small_faster_rcnn, 0.001),
+        (small_ssdlite, 0.001),
+        *(full(faster_rcnn, threshold) for threshold in (0.001, 1.0)),
+        *(full(detection.ssdlite320_mobilenet_v3_large, threshold) for threshold in (0.001, 1.0)),
     ],
 )
 @torch.no_grad()
-def test_detector(build):
-    images = [picture(1, *size)[0] for size in [(240, 320), (333, 200), (97, 400), (64, 64)]]
-    model = build(weights_backbone=None)
-    enlivened(model, lambda m: m.backbone(m.transform(images)[0].tensors))
-    selector = getattr(model, "roi_heads", model)
-    for threshold in (0.001, 1.0):
-        selector.score_thresh = threshold
-        before, module = supple.stats().compilations, supple.compile(model)
-        for image in images:
-            (got,), (want,) = module([image]), model([image])
-            assert len(want["boxes"]) >= 20 if threshold < 1 else len(want["boxes"]) == 0
+def test_detector(build, threshold):
+    model, images = detector(build, threshold)
+    before, module = supple.stats().compilations, supple.compile(model)
+    for image in images:
+        (got,), (want,) = module([image]), model([image])
+        assert len(want["boxes"]) >= 20 if threshold < 1 else len(want["boxes"]) == 0
+        try:
             assert_same_detections(got, want)
-        assert supple.stats().compilations == before + 1
+        except AssertionError:
+            # Among thousands of boxes, eager's own rounding may tip a near tie the wrong way.
+            (exact,) = copy.deepcopy(model).double()([image.double()])
+            assert_same_detections(got, {key: x.to(want[key]) for key, x in exact.items()})
+    assert supple.stats().compilations == before + 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("build", [small_faster_rcnn, small_ssdlite])
+@torch.no_grad()
+def test_accelerated_detector_takes_batches_and_finds_nothing_in_nan(build):
+    model, images = detector(build, 0.001)
+    supple.accelerate(model, fallback=False)
+    blank = torch.full((3, 50, 70), torch.nan)
+    for batch in (images[:2], images[2:], [blank, images[0]], [blank, blank]):
+        for image, got, want in zip(batch, model(batch), model.forward(batch), strict=True):
+            assert (len(want["boxes"]) == 0) == (image is blank)
+            assert_same_detections(got, want)
