@@ -1,8 +1,10 @@
 """`supple.accelerate` on any module: what runs compiled, and that no result is ever stale."""
 
 import copy
+import gc
 import pickle
 import threading
+import weakref
 
 import pytest
 import torch
@@ -200,6 +202,17 @@ def test_bad_arguments_raise_pytorchs_error_and_spoil_nothing():
         with pytest.raises(RuntimeError, match="cannot be multiplied"):
             model(torch.randn(3, 5))
     check(model, compilations=1)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("build", [Scaled, lambda: ThroughNumpy([])])
+def test_the_model_can_be_freed(build):
+    model = supple.accelerate(build().eval())
+    model(torch.randn(3, 4))
+    model = weakref.ref(model)
+    gc.collect()  # The first frees the recordings, which hide their references from the collector.
+    gc.collect()
+    assert model() is None
 
 
 def test_threads_share_one_compilation():

@@ -107,7 +107,8 @@ class _WatchedSource(TorchSource):
         super().__init__(model, None)
         self._owner, self._model = model, _Pure(model)
         self._failures: Counter[str] = Counter()
-        self._refusals: dict[str, CompileError] = {}
+        self._refusals: dict[str, str] = {}
+        """Only the messages: an error's traceback would keep the recording alive for good."""
 
     def is_stale(self) -> bool:
         try:
@@ -124,18 +125,18 @@ class _WatchedSource(TorchSource):
     def add_variant(self, native: _core.Module, call: Call) -> None:
         kind = json.dumps(describe("arguments", (call.args, call.kwargs), {}))
         if self._failures[kind] >= MAX_ATTEMPTS:
-            raise CompileError(str(self._refusals[kind]))
+            raise CompileError(self._refusals[kind])
         try:
             with self.watch.only_reading():
                 super().add_variant(native, call)
         except CompileError as error:
-            self._refusals[kind] = error
+            self._refusals[kind] = str(error)
             raise
 
     def note_that_pytorch_ran(self, refusal: Error) -> None:
         """Only then is the failure ours, and not that of one call's arguments."""
-        for kind, error in list(self._refusals.items()):
-            if error in (refusal, refusal.__cause__):
+        for kind, message in list(self._refusals.items()):
+            if str(refusal).endswith(message):
                 self._failures[kind] += 1
 
 
