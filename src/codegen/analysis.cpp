@@ -15,11 +15,13 @@ void for_each_term(const Terms& terms, const Term* root,
   walk(root);
 }
 
-bool is_contiguous_along(const Terms& terms, const Term* term, Size index) {
+bool is_contiguous_along(const Terms& terms, const Term* term, Size index, int64_t most) {
   bool contiguous = true;
   for_each_term(terms, term, [&](const Term* part) {
-    if (part->kind == Term::Kind::Load && part->depends_on(index))
-      contiguous &= terms.stride(part->size, index) == Size(1);
+    if (part->kind == Term::Kind::Load && part->depends_on(index)) {
+      const Size stride = terms.stride(part->size, index).value_or(0);
+      contiguous &= stride.is_constant() && stride.value() >= 1 && stride.value() <= most;
+    }
     return part->depends_on(index);
   });
   return contiguous;

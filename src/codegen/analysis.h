@@ -12,8 +12,12 @@ namespace supple::codegen {
 void for_each_term(const Terms& terms, const Term* root,
                    const std::function<bool(const Term*)>& visit);
 
-/// Whether the loads under `term` that depend on `index` read adjacent elements as it grows.
-bool is_contiguous_along(const Terms& terms, const Term* term, Size index);
+/// Whether the loads under `term` that depend on `index` step by at most `most` elements as it
+/// grows.
+bool is_contiguous_along(const Terms& terms, const Term* term, Size index, int64_t most = 1);
+
+/// Up to this stride, whole vectors are read and shuffled, which is much faster than gathering.
+inline constexpr int64_t kShortStride = 4;
 
 /// The trips through a nest of loops.
 Size steps_of(std::span<const Size> loops);

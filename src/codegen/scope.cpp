@@ -10,6 +10,25 @@ namespace supple::codegen {
 
 using Kind = Term::Kind;
 
+namespace {
+
+/// The last vector is read early, so that it ends with the last element that is wanted.
+Reg load_every(Pointer first, int stride, int lanes) {
+  Builder& b = *first.builder;
+  Reg result;
+  for (int part = 0; part < stride; ++part) {
+    const int start = std::min(part * lanes, (stride - 1) * (lanes - 1));
+    const Reg vector = b.load(first + start, {lanes}, true);
+    std::vector<int> picks(lanes);
+    for (int i = 0; i < lanes; ++i)
+      picks[i] = i * stride / lanes == part ? lanes + (i * stride) - start : i;
+    result = b.shuffle(result ? result : vector, vector, picks);
+  }
+  return result;
+}
+
+}  // namespace
+
 Scope Scope::with(Size index, Reg value) const {
   Scope inner = *this;
   inner.indices_.emplace_back(index, value);
@@ -106,6 +125,9 @@ Reg Scope::load(const Term& term) {
         [&] { value.set(b.load(first, lanes_, true)); });
     return value.get();
   }
+  if (!lanes_.mask && term.dtype != DType::Bool && stride->is_constant() && stride->value() > 1 &&
+      stride->value() <= kShortStride)
+    return load_every(first, static_cast<int>(stride->value()), lanes_.count);
   // Narrow offsets make one instruction of the gather, where wide ones make two.
   const bool narrow = stride->is_constant() && std::abs(stride->value()) < INT32_MAX / lanes_.count;
   const DType offset_type = narrow ? DType::I32 : DType::I64;

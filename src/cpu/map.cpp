@@ -23,14 +23,16 @@ class MapEmitter {
       if (level < loops_.size() || level == 0) continue;
       reduces_each_element_ = true;
       // The lanes then run along the rows that are reduced, rather than across them.
-      if (is_long_row(*term) && !codegen::is_contiguous_along(terms, term, loops_.back()))
+      const bool is_narrow = loops_.back().extent().bounds().high <= codegen::kShortStride;
+      if (is_long_row(*term, is_narrow ? codegen::kShortStride : 1) &&
+          (is_narrow || !codegen::is_contiguous_along(terms, term, loops_.back())))
         vectorized_ = false;
     }
   }
 
   void emit() {
     const Size work = floor_div(elements_ * (cost_ + 4), frame_.target.lanes);
-    if (try_transposing(frame_, work)) return;
+    if (try_interleaving(frame_, work, cost_) || try_transposing(frame_, work)) return;
     const bool splits_rows = vectorized_ && shared_loops_ == loops_.size();
     const size_t whole = splits_rows ? loops_.size() - 1 : shared_loops_;
     Sizes grid;
@@ -48,10 +50,11 @@ class MapEmitter {
   }
 
  private:
-  bool is_long_row(const Term& reduction) const {
+  bool is_long_row(const Term& reduction, int64_t most_stride) const {
     const Size inner = reduction.loops.back();
     return inner.extent().bounds().high >= frame_.target.lanes / 2 &&
-           codegen::is_contiguous_along(frame_.kernel.terms, reduction.operands[0], inner);
+           codegen::is_contiguous_along(frame_.kernel.terms, reduction.operands[0], inner,
+                                        most_stride);
   }
 
   void nest(Scope scope, size_t level) {

@@ -137,10 +137,10 @@ Value compact(Value mask, Value starts, Size count, Size below) {
       {.op = Op::Compact, .operands = {mask, starts}, .attributes = {{below}}, .shape = {count}});
 }
 
-Value scatter(Value x, Value positions, Value updates, Op combiner) {
+Value scatter(Value x, Value positions, Value updates, Op combiner, Size parts) {
   return x.graph().add({.op = Op::Scatter,
                         .operands = {x, positions, updates},
-                        .attributes = {{}, to_sizes(combiner)}});
+                        .attributes = {parts == 1 ? Sizes() : Sizes{parts}, to_sizes(combiner)}});
 }
 
 Value sort(Value keys, Size count) {

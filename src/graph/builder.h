@@ -38,7 +38,7 @@ Value window(Value x, Op combiner, Sizes window, Sizes strides, Sizes dilations)
 
 Value scan(Value x, Op combiner);
 Value compact(Value mask, Value starts, Size count, Size below);
-Value scatter(Value x, Value positions, Value updates, Op combiner);
+Value scatter(Value x, Value positions, Value updates, Op combiner, Size parts = 1);
 Value sort(Value keys, Size count);
 Value suppress(Value boxes, Value threshold);
 

@@ -295,6 +295,10 @@ std::optional<Sizes> symbolic_elements(Value value) {
   return elements;
 }
 
+bool is_ascending(Value positions) {
+  return (positions.is(Op::Reshape) ? positions.operand(0) : positions).is(Op::Compact);
+}
+
 std::optional<double> splat_value(Value value) {
   while (has(value->op, kView)) value = value.operand(0);
   if (!value.is(Op::Constant) || value.count() != 1) return std::nullopt;

@@ -53,6 +53,9 @@ std::optional<Size> symbolic_element(Value value, const Index& index);
 /// All the elements, for a small tensor of fixed shape.
 std::optional<Sizes> symbolic_elements(Value value);
 
+/// Whether these positions are known to rise strictly, in row-major order.
+bool is_ascending(Value positions);
+
 /// The value that every element has, if it is a float constant.
 std::optional<double> splat_value(Value value);
 

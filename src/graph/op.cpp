@@ -282,6 +282,7 @@ void scatter(Node& node, Conditions& c) {
              updates.dtype() == x.dtype(),
          node, "a matrix, a vector of i64, and rows of the matrix's type");
   require_shape(c, node, updates.shape(), {positions.size(0), x.size(1)});
+
   node.dtype = x.dtype();
   node.shape = x.shape();
 }
@@ -557,7 +558,7 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
 
   {Op::Scan,      "scan",       1, kSequence, scan, {"", "with"}},
   {Op::Compact,   "compact",    2, kSequence, compact, {"below"}},
-  {Op::Scatter,   "scatter",    3, kSequence, scatter, {"", "with"}},
+  {Op::Scatter,   "scatter",    3, kSequence, scatter, {"parts", "with"}},
   {Op::Sort,      "sort",       1, kSequence, sort},
   {Op::Suppress,  "suppress",   2, kSequence, suppress},
 

@@ -66,7 +66,7 @@ enum class Op : uint8_t {
   Scan,      // inclusive, along the middle axis of three
   Compact,   // (mask [rows, n], each row's start) -> the flat positions that are true, all `below`
   Scatter,   // (x [rows, n], positions [m], updates [m, n]); `select` replaces; a stray row is
-             // skipped
+             // skipped. With `parts`, each equal part of the updates goes to that part of the rows.
   Sort,      // unsigned keys [rows, n] -> the positions of each row's k least, in stable order
   Suppress,  // (boxes [(x1, y1, x2, y2, group), n], f64 threshold) -> which boxes NMS keeps
   // Contractions, all float32.
@@ -102,7 +102,7 @@ enum class NanRows : uint8_t { Keep, ZeroIfAllMasked, Zero };
 /// Where each operation keeps its attributes.
 namespace attribute {
 inline constexpr int kDeclared = 0, kExpression = 0, kPermutation = 0, kAxis = 0, kBelow = 0,
-                     kNanRows = 0;
+                     kNanRows = 0, kParts = 0;
 inline constexpr int kStarts = 0, kSteps = 1;                    // Slice
 inline constexpr int kBefore = 0, kAfter = 1;                    // Pad, Conv, PackedConv
 inline constexpr int kAxes = 0, kCombiner = 1;                   // Reduce; Gather has kAxes

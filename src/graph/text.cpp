@@ -271,8 +271,7 @@ class Parser {
       node.regions.push_back(region());
     for (const std::string_view name : info(node.op).attributes) {
       Sizes& values = node.attributes.emplace_back();
-      if (name.empty()) continue;
-      scanner_.expect(name);
+      if (name.empty() || !scanner_.accept(name)) continue;
       scanner_.expect("=");
       const int axes = node.op == Op::Iota ? static_cast<int>(node.shape.size()) : 0;
       values = name == "with" ? Sizes{static_cast<int64_t>(operation())} : sizes(axes);
@@ -331,7 +330,7 @@ std::string to_text(const Graph& graph, Detail detail) {
       text += " {\n" + indented(to_text(*region, detail)) + "}";
     for (size_t slot = 0; slot < value->attributes.size(); ++slot) {
       const std::string_view name = op.attributes[slot];
-      if (name.empty()) continue;
+      if (name.empty() || value->attributes[slot].empty()) continue;
       text += fmt::format(" {}={}", name,
                           name == "with" ? std::string(info(value->combiner()).name)
                                          : to_string(value->attributes[slot]));

@@ -6,7 +6,8 @@ namespace supple::ops {
 namespace {
 
 /// `indices` are in range and of one shape, and `updates` has their axes and then x's others.
-Value scatter(Value x, const Values& indices, const Axes& axes, Value updates, Op combiner) {
+Value scatter(Value x, const Values& indices, const Axes& axes, Value updates, Op combiner,
+              Size parts = 1) {
   Graph& graph = x.graph();
   Axes order = axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -23,7 +24,7 @@ Value scatter(Value x, const Values& indices, const Axes& axes, Value updates, O
     combiner = combiner == Op::Add || combiner == Op::Max ? Op::Or : Op::And;
   const Value result =
       build::scatter(build::reshape(front, {rows, columns}), build::reshape(position, {count}),
-                     build::reshape(updates, {count, columns}), combiner);
+                     build::reshape(updates, {count, columns}), combiner, parts);
   return build::transpose(build::reshape(result, front.shape()), build::inverse(order));
 }
 
@@ -60,8 +61,32 @@ Value put_along(Value x, Value indices, int axis, Value updates, Op combiner, Ne
     throw CompileError("the indices have rank {}, but the tensor has rank {}", indices.rank(),
                        x.rank());
   }
-  return scatter(x, coordinates_along(x, indices, axis, negative),
-                 build::identity_permutation(indices.rank()), updates, combiner);
+  const Values coordinates = coordinates_along(x, indices, axis, negative);
+  // Each slice of the first axis is then updated by itself, and so can have a thread.
+  const Size parts = axis == 0 ? 1 : select(eq(indices.size(0), x.size(0)), x.size(0), 1);
+  return scatter(x, coordinates, build::identity_permutation(indices.rank()), updates, combiner,
+                 parts);
+}
+
+Value histogram(Value bins, Value weights, Size bin_count) {
+  constexpr int64_t kLeastPerPart = 1 << 15, kMostParts = 32;
+  Graph& graph = bins.graph();
+  const Size count = bins.count();
+  bins = checked_indices(bins, bin_count, 0, Negative::Refused);
+  // Each part of the elements gets bins of its own, if those are few beside it.
+  const Size parts = clamp(floor_div(count, max(bin_count * 8, kLeastPerPart)), 1, kMostParts);
+  const Size each = ceil_div(count, parts);
+  const auto in_parts = [&](Value x) {
+    x = build::pad(broadcast_to(x, {count}), like(x, 0), {0}, {parts * each - count});
+    return build::reshape(x, {parts, each});
+  };
+  const Value places =
+      in_parts(bins) + build::iota(graph, {parts, each}, build::axis_variable(0) * bin_count);
+  const Value totals =
+      build::scatter(broadcast_to(like(weights, 0), {parts * bin_count, 1}),
+                     build::reshape(places, {parts * each}),
+                     build::reshape(in_parts(weights), {parts * each, 1}), Op::Add, parts);
+  return build::reduce(build::reshape(totals, {parts, bin_count}), Op::Add, {0});
 }
 
 }  // namespace supple::ops

@@ -13,4 +13,7 @@ Value put(Value x, const Values& indices, const Axes& axes, Value updates, Op co
           Negative negative = Negative::Wraps);
 Value put_along(Value x, Value indices, int axis, Value updates, Op combiner, Negative negative);
 
+/// The sum of the weights that fall in each bin. `bins` is a vector.
+Value histogram(Value bins, Value weights, Size bin_count);
+
 }  // namespace supple::ops

@@ -170,7 +170,8 @@ Scatter scatter(Kernel& kernel) {
   const Index element = {update, kernel.loops[1]};
   kernel.operands = {
       {x[0], kernel.loops, kernel.loops}, {x[1], {update}, {update}}, {x[2], element, element}};
-  return {update, kernel.anchor->combiner()};
+  const Sizes& parts = kernel.anchor->attributes[kParts];
+  return {update, kernel.anchor->combiner(), parts.empty() ? 1 : parts[0], is_ascending(x[1])};
 }
 
 LibraryCall library_call(Kernel& kernel) {

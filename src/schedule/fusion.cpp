@@ -57,6 +57,12 @@ bool crosses_rows(Value value, const Use& use) {
          stride_along(use.index.back(), use.loops.back()) != Size(1);
 }
 
+bool may_read_twice(Value value, size_t operand) {
+  // A filter reads no element twice, so the work before it is done only for what it keeps.
+  if (value.is(Op::Gather)) return operand > 0 || !is_ascending(value.operand(1));
+  return value.is(Op::Broadcast) || value.is(Op::Window) || (value.is(Op::Pad) && operand == 1);
+}
+
 class Fuser {
  public:
   Fuser(const Graph& graph, const Values& required)
@@ -197,8 +203,7 @@ class Fuser {
       Use next = use;
       next.index = std::move(read.index);
       next.guarded |= value.is(Op::Pad) || value.is(Op::Concat);
-      next.once &= !value.is(Op::Broadcast) && !value.is(Op::Gather) && !value.is(Op::Window) &&
-                   (!value.is(Op::Pad) || i != 1);
+      next.once &= !may_read_twice(value, i);
       ++next.depth;
       if (has(value->op, kReduction)) {
         next.loops.insert(next.loops.end(), read.free.begin(), read.free.end());

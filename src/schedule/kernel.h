@@ -71,6 +71,8 @@ struct Compact {};
 struct Scatter {
   Size update;  // an index over the updates
   Op combiner;
+  Size parts;
+  bool ascending;  // the positions are
 };
 
 /// An operand of the anchor that is computed in place, as a term.

@@ -1,6 +1,7 @@
 #include "schedule/lowering.h"
 
 #include <map>
+#include "size/polynomial.h"
 
 namespace supple {
 namespace {
@@ -115,6 +116,37 @@ bool merge(Kernel& kernel, Sizes& loops, size_t outer) {
   return true;
 }
 
+/// The divisor of `loop // d` or `loop % d` in `size`, if it also divides the loop's extent.
+std::optional<Size> period_in(Size size, Size loop) {
+  if (!size.mentions(loop) || size == loop) return std::nullopt;
+  if ((size.is(SizeOp::FloorDiv) || size.is(SizeOp::Mod)) && size.operands()[0] == loop) {
+    const Size period = size.operands()[1];
+    if (!period.has_index() && mod(loop.extent(), period) == 0) return period;
+  }
+  const Sizes parts = size.kind() == Size::Kind::Polynomial
+                          ? atoms_of(size)
+                          : Sizes(size.operands().begin(), size.operands().end());
+  for (const Size part : parts) {
+    if (const std::optional<Size> period = period_in(part, loop)) return period;
+  }
+  return std::nullopt;
+}
+
+/// An innermost loop over axes that a reshape has merged would have to gather its operands.
+void split_innermost(Kernel& kernel) {
+  const Size loop = kernel.loops.back();
+  for (const Term& term : kernel.terms.all()) {
+    const std::optional<Size> period = period_in(term.size, loop);
+    if (!period) continue;
+    const Size outer = kernel.loops.back() = kernel.names.fresh(floor_div(loop.extent(), *period));
+    const SizeMap<Size> split = {
+        {loop, outer * *period + kernel.loops.emplace_back(kernel.names.fresh(*period))}};
+    kernel.offset = substitute(kernel.offset, split);
+    kernel.terms.substitute(split);
+    return;
+  }
+}
+
 void merge_loops(Kernel& kernel, Sizes& loops) {
   for (size_t inner = loops.size(); inner-- > 1;) merge(kernel, loops, inner - 1);
 }
@@ -127,7 +159,10 @@ void lower(Kernel& kernel, const NodeMap<bool>& stored, bool copies) {
                        : lowering.compute(kernel.result, kernel.index);
   for (FusedOperand& operand : kernel.operands)
     operand.term = lowering.element(operand.value, operand.index);
-  if (!kernel.anchor) merge_loops(kernel, kernel.loops);
+  if (!kernel.anchor && !kernel.loops.empty()) {
+    split_innermost(kernel);
+    merge_loops(kernel, kernel.loops);
+  }
   for (Term& term : kernel.terms.all()) {
     if (term.kind == Kind::Reduce) merge_loops(kernel, term.loops);
   }

@@ -273,3 +273,28 @@ def test_long_sums_stay_accurate(target):
     requests = [(torch.rand(rows, columns),) for rows, columns in [(2, 3_000_000), (500_000, 3)]]
     for function in (torch.sum, lambda x: x.sum(0), lambda x: x.sum(1)):
         check(function, (), requests, target, 2e-6)
+
+
+@on_each_target
+@pytest.mark.parametrize("width", [2, 3, 4, 5])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64, torch.uint8, torch.bfloat16])
+def test_short_rows(dtype, width, target):
+    def function(x, y):
+        x = x[:, : x.shape[1] // width * width].reshape(len(x), -1, width)
+        y = y[:, : x.shape[1]]
+        return (
+            x.flip(2) + y[..., None],
+            torch.stack([y + i for i in range(width)], 2),
+            y.repeat_interleave(width, 1),
+            x.amax(2),
+            (x > 4).sum(1),
+        )
+
+    def inputs(count):
+        return [torch.randint(9, (2, n)).to(dtype) for n in (count * width, count)]
+
+    shapes = ({1: width * torch.export.Dim("n")}, {1: torch.export.Dim.DYNAMIC})
+    module = supple.compile(function, inputs(4), dynamic_shapes=shapes, target=target)
+    for count in (1, 15, 16, 17, 4101):
+        request = inputs(count)
+        torch.testing.assert_close(module(*map(fenced, request)), function(*request))

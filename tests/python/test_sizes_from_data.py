@@ -81,3 +81,36 @@ def test_neon_compiles_and_cuda_refuses_by_name():
     assert "compact" in supple.compile(prune_rays, rays(9), target="neon").explain()
     with pytest.raises(supple.CompileError, match="scan is not supported on CUDA"):
         supple.compile(prune_rays, rays(9), target="cuda")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("share", [0, 0.001, 0.6, 1])
+def test_mask_writes_across_bands(share, target):
+    def model(x, rows, mask):
+        x[mask] = x[mask].exp() + 1
+        rows[mask] = (rows * 2).sin()[mask].flip(1)
+        return x.masked_scatter(~mask, x)
+
+    def inputs(count):
+        return torch.randn(count), torch.randn(count, 3), torch.rand(count) < share
+
+    theirs = inputs(90_001)
+    ours = tuple(map(fenced, theirs))
+    module = supple.compile(model, inputs(5), target=target)
+    assert_close((module(*ours), ours), (model(*theirs), theirs))
+
+
+def test_scatters_that_threads_share():
+    def model(x, places):
+        flat = places.flatten()
+        return (
+            x.scatter_add(1, places, x),
+            x.scatter_add(1, places[1:], x[1:]),
+            flat.bincount(),
+            flat.bincount(x.flatten(), minlength=70),
+        )
+
+    module = supple.compile(model)
+    for shape in [(3, 50), (2, 51), (301, 1001)]:
+        inputs = torch.randint(-9, 9, shape).float(), torch.randint(50, shape)
+        assert_close(module(*map(fenced, inputs)), model(*inputs))

@@ -190,8 +190,7 @@ Value bincount(C c) {
   Value weights = c.has("weights") ? c.tensor("weights") : ops::like(x, 1);
   if (c.has("weights") && weights.dtype() != DType::F32)
     weights = build::convert(weights, DType::F64);
-  const Value none = ops::broadcast_to(ops::like(weights, 0), {max(bins, c.size("minlength"))});
-  return ops::put(none, {x}, {0}, weights, Op::Add, Negative::Refused);
+  return ops::histogram(x, weights, max(bins, c.size("minlength")));
 }
 
 Value index_select(C c) {
