@@ -1,20 +1,34 @@
 """Compile a PyTorch or ONNX model once, and run it at any shape."""
 
+import importlib
+from types import ModuleType
+
 from supple import _core
 from supple._accelerate import accelerate
 from supple._api import Stats, compile, load, stats
 from supple._module import Module
+from supple._session import InferenceSession, SessionOptions, get_available_providers
 from supple.errors import CompileError, Error, InputError
 
 __version__: str = _core.version
 __all__ = [
     "CompileError",
     "Error",
+    "InferenceSession",
     "InputError",
     "Module",
+    "SessionOptions",
     "Stats",
     "accelerate",
     "compile",
+    "get_available_providers",
     "load",
     "stats",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`onnx_backend` imports onnx, and so waits until it is asked for."""
+    if name != "onnx_backend":
+        raise AttributeError(f"module 'supple' has no attribute '{name}'")
+    return importlib.import_module("supple.onnx_backend")

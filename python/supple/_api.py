@@ -44,15 +44,23 @@ def compile(
         CompileError: The model, or its file, is refused.
     """
     source = _source_of(model, dynamic_shapes)
-    module = Module(_core.Module(_thread_count(threads), str(target or ""), None), source)
-    if source.own_example is not None:
-        module._compile_variant(*source.own_example)
-    elif isinstance(example_inputs, Mapping):
+    module = module_of(source, threads, target)
+    if module._conventions:
+        return module
+    if isinstance(example_inputs, Mapping):
         module._compile_variant((), dict(example_inputs))
     elif isinstance(example_inputs, (tuple, list)):
         module._compile_variant(tuple(example_inputs), {})
     elif example_inputs is not None:
         module._compile_variant((example_inputs,), {})
+    return module
+
+
+def module_of(source: Source, threads: int | None, target: str | None) -> Module:
+    """It is compiled at once if the source needs no example."""
+    module = Module(_core.Module(_thread_count(threads), str(target or ""), None), source)
+    if source.own_example is not None:
+        module._compile_variant(*source.own_example)
     return module
 
 

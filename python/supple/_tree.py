@@ -2,6 +2,8 @@
 
 import dataclasses
 import importlib
+import itertools
+import math
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -89,6 +91,10 @@ def matches(spec: Spec, value: Any, inputs: Inputs) -> bool:
 def unflatten(spec: Spec, leaves: Iterator[Any], caches: Sequence[Any] = ()) -> Any:
     """The inverse of `flatten`. Where a class cannot be had, a tuple or a dict stands for it."""
     kind = spec[0]
+    if kind == "ragged":
+        elements, shapes = next(leaves), next(leaves).tolist()
+        ends = itertools.pairwise(itertools.accumulate(map(math.prod, shapes), initial=0))
+        return [elements[a:b].reshape(shape) for (a, b), shape in zip(ends, shapes, strict=True)]
     if len(spec) == 1:
         return next(leaves).item() if kind == "item" else next(leaves)
     if kind == "constant":

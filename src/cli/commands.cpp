@@ -39,7 +39,7 @@ std::unique_ptr<Graph> read_graph(const Request& request, Digests digests) {
   if (extension == ".pt2")
     throw CompileError("{} needs PyTorch: compile it with supple.compile in Python", path);
   if (extension == ".ir") return parse_graph(bytes.text(), path, digests);
-  return onnx::import_model(bytes, {path, !request.ignore_dimension_names});
+  return onnx::import_model(bytes, {path, !request.ignore_dimension_names}).graph;
 }
 
 std::unique_ptr<Module> compile_model(const Request& request, Digests digests) {

@@ -254,6 +254,24 @@ class GraphWriter {
     code_.land(to_end);
   }
 
+  /// Makes room for this trip's value, whose shape must be that of the trips before.
+  void extend_stack(const Placed& stack, int32_t stage, const Node& loop, Value value) {
+    const Size counter = loop.attributes[kCounter][0], before = Size::symbol("stacked.size");
+    for (int axis = 0; axis < value.rank(); ++axis) {
+      const Assembler::Known known = code_.known;
+      code_.bind(before, stack.sizes[axis + 1]);
+      const Check same{
+          Check::Kind::Requirement, either(eq(counter, 0), eq(value.size(axis), before)),
+          Message::of("cannot stack values of size ", before, " and ", value.size(axis)),
+          loop.location ? *loop.location : ""};
+      code_.check(same, code_.size(same.condition), false);
+      code_.assign(stack.sizes[axis + 1], code_.size(value.size(axis)));
+      code_.known = known;
+    }
+    const Register bytes = code_.size((counter + 1) * bytes_of(value));
+    code_.assign(stack.address, code_.emit(Opcode::Extend, stage, bytes));
+  }
+
   /// A carried value has two stages: a trip reads one and writes the other, and then they swap.
   void write_loop(const Step& step) {
     const Node& loop = *step.node;
@@ -264,16 +282,28 @@ class GraphWriter {
     std::vector<Placed>& results = results_[loop.id];
     const int32_t written = new_stages(body.outputs.size()), read = new_stages(carried);
     for (int32_t i = 0; i < carried; ++i) results.push_back(inputs[i] = copy(inputs[i]));
-    for (int32_t i = carried; i < std::ssize(body.outputs); ++i)
-      results.push_back(
-          {reserve(written + i, max(trips, 0) * bytes_of(body.outputs[i].value)), {}});
-    const Assembler::Known before = code_.known;
     const Register trip = code_.copy(Assembler::kZero);
+    const auto has_known_size = [&](Value stacked) {
+      return loop.attributes[kWhile][0] == 1 &&
+             std::ranges::all_of(stacked.shape(), [&](Size size) {
+               return std::ranges::none_of(size.variables(),
+                                           [&](Size symbol) { return body.is_own(symbol); });
+             });
+    };
+    for (int32_t i = carried; i < std::ssize(body.outputs); ++i) {
+      const Value stacked = body.outputs[i].value;
+      const Size bytes = has_known_size(stacked) ? max(trips, 0) * bytes_of(stacked) : 0;
+      results.push_back(copy(place(reserve(written + i, bytes), Shape(stacked.rank()))));
+      results.back().sizes.insert(results.back().sizes.begin(), trip);
+    }
+    const Assembler::Known before = code_.known;
     code_.bind(counter, trip);
     const size_t top = code_.here();
     const size_t if_done = code_.jump_unless(code_.size(lt(counter, trips)));
     std::vector<Placed> next = write_region(step, 0, inputs, [&](int position, Value output) {
       if (position < carried) return reserve(written + position, bytes_of(output));
+      if (!has_known_size(output))
+        extend_stack(results[position], written + position, loop, output);
       return code_.compute(SizeOp::Add, results[position].address,
                            code_.size(counter * bytes_of(output)));
     });

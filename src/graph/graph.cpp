@@ -162,6 +162,16 @@ std::optional<int64_t> Graph::observed_value(Size size) const {
   return evaluate(size, values);
 }
 
+int64_t Graph::pin(Size size) {
+  size = simplify(size);
+  const std::optional<int64_t> value = observed_value(size);
+  if (!value)
+    throw CompileError("the value of {} is needed as a fixed number, but it changes within a call",
+                       to_string(size));
+  assume(eq(size, *value), "a number that the model takes as fixed differs from the example's");
+  return *value;
+}
+
 Sizes Graph::simplify(Sizes sizes) const {
   for (Size& size : sizes) size = simplify(size);
   return sizes;

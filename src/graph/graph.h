@@ -172,6 +172,8 @@ class Graph : public Conditions {
   std::optional<int64_t> example_value(Size size) const { return evaluate(size, example_); }
   /// The same, but for a size that comes from data it asks the `observer`, which may be slow.
   std::optional<int64_t> observed_value(Size size) const;
+  /// That value, with a check that later calls have it too.
+  int64_t pin(Size size);
 
   /// A number that no other random operation has.
   int64_t next_random_stream() { return family_->random_streams++; }

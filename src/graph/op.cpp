@@ -468,8 +468,6 @@ void loop(Node& node, Conditions& c) {
   expect(binds(body, node.attributes[kCounter][0]) && carried >= 0 &&
              carried <= std::ssize(body.inputs()),
          node, "a counter of the body's own, and an input for each carried value");
-  expect(carried == std::ssize(body.outputs) || node.attributes[kWhile][0] == 1, node,
-         "to make all its trips if it stacks");
   for (int64_t i = 0; i < carried; ++i) {
     const Value input = body.inputs()[i];
     expect(yields(body, i, input.dtype(), input->attributes[kDeclared],
@@ -485,8 +483,12 @@ void result(Node& node, Conditions& c) {
   const int64_t position = node.integer(kPosition);
   Shape each = node.shape = node.attributes[kDeclared];
   if (source.op == Op::Loop && position >= source.integer(kCarried)) {
-    expect(!each.empty() && node.attributes[kBinds].empty(), node, "known sizes to stack");
-    require_shape(c, node, {each[0]}, {max(source.attributes[kTrips][0], 0)});
+    expect(!each.empty(), node, "an axis for the trips");
+    // A loop that may stop early tells how many trips it made.
+    if (std::ranges::count(node.attributes[kBinds], each[0]) == 0) {
+      expect(source.attributes[kWhile][0] == 1, node, "to bind the count of trips");
+      require_shape(c, node, {each[0]}, {max(source.attributes[kTrips][0], 0)});
+    }
     each.erase(each.begin());
   }
   const auto is_bound_here = [&](Size size) {

@@ -99,12 +99,9 @@ Values Loop::finish(const Values& next, const Values& stacked, Size continues) {
     body_->outputs.push_back({value, ""});
   }
   for (const Value value : stacked) {
-    auto& sizes = shapes.emplace_back(1, max(trips_, 0));
+    auto& sizes = shapes.emplace_back(1);
+    if (continues == 1) sizes[0] = max(trips_, 0);
     for (const Size size : value.shape()) sizes.push_back(seen_from(outer_, size));
-    if (std::ranges::count(sizes, std::optional<Size>()) > 0) {
-      throw CompileError("cannot stack values of shape {}, which changes from trip to trip",
-                         to_string(value.shape()));
-    }
     body_->outputs.push_back({body_->import(value), ""});
   }
   const Value control =

@@ -29,7 +29,8 @@ class Loop {
   Value carry(Value initial, const Axes& vary = {});
 
   /// Gives the last of each carried value, and then each of `stacked` with a first axis over the
-  /// trips. A loop that stacks must make all its trips, and others stop unless `continues`.
+  /// trips. Those must have one shape in all trips, which is checked. The loop stops early unless
+  /// `continues`.
   Values finish(const Values& next, const Values& stacked = {}, Size continues = 1);
 
  private:

@@ -41,6 +41,8 @@ NB_MODULE(_core, scope) {
   scope.def("onnx_operators", onnx::supported_operators);
   scope.def("is_supported", aten::is_supported);
   scope.def("is_tensor", python::is_tensor, nb::arg().none());
+  scope.def("has_gpu", runtime::has_gpu);
+  python::bind_onnx(scope);
   python::bind_recorder(scope);
   python::bind_module(scope);
 }

@@ -3,11 +3,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "base/file.h"
-#include "frontend/onnx/import.h"
+#include "driver/driver.h"
 #include "python/bindings.h"
 #include "python/exchange.h"
-#include "recorder/recorder.h"
+#include "runtime/module.h"
 
 namespace nb = nanobind;
 
@@ -101,17 +100,6 @@ class NativeModule {
   size_t direct_count_ = 0;
 };
 
-void add_onnx(NativeModule& self, const std::optional<std::filesystem::path>& path,
-              const nb::bytes& content, bool trust_dimension_names) {
-  Bytes bytes(nullptr, content.data(), content.size());
-  try {
-    if (path) bytes = read_file(*path);
-  } catch (const Error& error) {
-    throw CompileError(error.what());
-  }
-  self.add(*onnx::import_model(bytes, {path, trust_dimension_names}), "", "cpu");
-}
-
 void save(const NativeModule& self, const std::filesystem::path& path, const nb::dict& state) {
   BorrowedTensors tensors(state.size());
   std::map<std::string, runtime::TensorView> views;
@@ -145,13 +133,7 @@ void bind_module(nb::module_& scope) {
   nb::class_<NativeModule>(scope, "Module")
       .def(nb::init<std::optional<int>, std::string, const std::optional<std::filesystem::path>&>(),
            nb::arg("threads").none(), nb::arg("target"), nb::arg("path").none())
-      .def("add_recording",
-           [](NativeModule& self, const Recorder& recorder, const std::string& convention,
-              const std::string& default_target) {
-             self.add(recorder.graph(), convention, default_target);
-           })
-      .def("add_onnx", add_onnx, nb::arg("path").none(), nb::arg("content"),
-           nb::arg("trust_dimension_names"))
+      .def("add_graph", &NativeModule::add, nb::arg(), nb::arg(), nb::arg("default_target") = "cpu")
       .def("allow_direct_calls", &NativeModule::allow_direct_calls)
       .def("call_directly", &NativeModule::call_directly)
       .def("call", &NativeModule::call, nb::arg(), nb::arg(), nb::arg(), nb::arg("seed") = 0)

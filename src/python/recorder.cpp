@@ -9,8 +9,6 @@
 #include <nanobind/stl/vector.h>
 
 #include <nanobind/stl/unordered_map.h>
-#include <cstring>
-#include "driver/driver.h"
 #include "frontend/aten/dispatch.h"
 #include "python/bindings.h"
 #include "python/exchange.h"
@@ -114,26 +112,6 @@ Number apply_size_op(std::string_view name, const nb::args& arguments) {
   return {result_kind(*op, numbers), Size::apply(*op, operands)};
 }
 
-/// `example` takes the graph's input names and whether it is random, and gives inputs and a seed.
-std::vector<int64_t> run_on_example(const nb::object& example, const Graph& graph) {
-  nb::list names;
-  for (const Value input : graph.inputs()) names.append(to_str(input->name));
-  const bool is_random =
-      std::ranges::any_of(graph.live_nodes(), [](Value value) { return value.is(Op::Seed); });
-  const nb::object given = example(names, is_random);
-  BorrowedTensors inputs(names.size());
-  std::vector<int64_t> values;
-  try {
-    for (const nb::handle input : nb::cast<nb::list>(given[0])) inputs.add(input);
-    const runtime::RunOptions options{runtime::available_threads(), nb::cast<uint64_t>(given[1])};
-    for (const runtime::Tensor& output : run_once(graph, inputs.views(), options))
-      std::memcpy(&values.emplace_back(), output.bytes.data(), sizeof(int64_t));
-  } catch (const InputError& error) {
-    throw CompileError("the example fails before this line: {}", error.what());
-  }
-  return values;
-}
-
 }  // namespace
 
 void bind_recorder(nb::module_& scope) {
@@ -163,7 +141,7 @@ void bind_recorder(nb::module_& scope) {
           "__init__",
           [](Recorder* self, std::map<std::string, bool> forced, SymbolValues observed,
              const nb::object& example) {
-            Recorder::ExampleRunner run;
+            Observer::Runner run;
             if (!example.is_none()) run = std::bind_front(run_on_example, example);
             new (self) Recorder(std::move(forced), std::move(observed), std::move(run));
           },
@@ -174,6 +152,8 @@ void bind_recorder(nb::module_& scope) {
               const std::vector<int64_t>& shape) {
              return self.add_state(name, to_dtype(dtype), shape);
            })
+      .def("release_example", &Recorder::release_example)
+      .def_prop_ro("graph", &Recorder::graph)
       .def("observed", &Recorder::observed)
       .def("written_held", &Recorder::written_held)
       .def("add_input",

@@ -2,32 +2,12 @@
 
 #include <algorithm>
 #include "frontend/aten/dispatch.h"
-#include "graph/rewrite.h"
+
 #include "graph/text.h"
 
 namespace supple {
 
 using aten::Number;
-
-Recorder::Recorder(std::map<std::string, bool> forced, SymbolValues observed, ExampleRunner run)
-    : forced_(std::move(forced)), observed_(std::move(observed)), run_example_(std::move(run)) {
-  graph_.observer = std::bind_front(&Recorder::observe, this);
-}
-
-const SymbolValues& Recorder::observe(Size wanted) {
-  const auto is_known = [&](Size symbol) {
-    return observed_.contains(symbol.name()) || graph_.example_value(symbol);
-  };
-  if (!run_example_ || std::ranges::all_of(wanted.variables(), is_known)) return observed_;
-  // One run finds every size so far, since the next question may be about another.
-  Sizes unknown;
-  std::ranges::remove_copy_if(graph_.symbols(), std::back_inserter(unknown), is_known);
-  const std::unique_ptr<Graph> probe = clone(graph_);
-  for (const Size symbol : unknown) probe->outputs.push_back({build::iota(*probe, {}, symbol), ""});
-  const std::vector<int64_t> values = run_example_(*probe);
-  for (size_t i = 0; i < unknown.size(); ++i) observed_[unknown[i].name()] = values[i];
-  return observed_;
-}
 
 aten::Tensor Recorder::add_input(const std::string& name, DType dtype,
                                  const std::vector<int64_t>& example,

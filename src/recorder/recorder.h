@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "driver/driver.h"
 #include "frontend/aten/call.h"
+#include "graph/observer.h"
 
 namespace supple {
 
@@ -15,12 +16,10 @@ class Recorder {
     bool answer;
   };
 
-  /// Runs a graph on the example, and returns its outputs, which are i64 scalars.
-  using ExampleRunner = std::function<std::vector<int64_t>(const Graph&)>;
-
   /// Questions in `forced` get that answer, and others get the example's. Sizes that come from
   /// data are looked up in `observed`, or else found by `run`, if there is one.
-  Recorder(std::map<std::string, bool> forced, SymbolValues observed, ExampleRunner run);
+  Recorder(std::map<std::string, bool> forced, SymbolValues observed, Observer::Runner run)
+      : forced_(std::move(forced)), observer_(graph_, std::move(observed), std::move(run)) {}
 
   /// A dimension whose entry in `symbol_names` is empty is fixed.
   aten::Tensor add_input(const std::string& name, DType dtype, const std::vector<int64_t>& example,
@@ -53,7 +52,8 @@ class Recorder {
 
   const Graph& graph() const { return graph_; }
   std::vector<Branch> branches() const;
-  const SymbolValues& observed() const { return observed_; }
+  const SymbolValues& observed() const { return observer_.known(); }
+  void release_example() { observer_.stop(); }
   /// The numbers of the held tensors that were written to. Such a recording is not to be compiled
   /// if they outlive a call: they must be added as state instead.
   std::vector<int> written_held() const;
@@ -81,7 +81,6 @@ class Recorder {
   aten::Argument imported(const aten::Argument& argument);
   Value value_of(const aten::Argument& argument);
   void record_in(Graph& region, const std::string& line, const std::function<void()>& record);
-  const SymbolValues& observe(Size wanted);
 
   Graph graph_;
   Graph* current_ = &graph_;  // or the region that is being recorded
@@ -89,8 +88,7 @@ class Recorder {
   std::vector<std::shared_ptr<void>> regions_;
   std::map<std::string, bool> forced_;
   std::vector<TakenBranch> branches_;
-  SymbolValues observed_;
-  ExampleRunner run_example_;
+  Observer observer_;
   /// Each with the value that it began with.
   std::vector<std::pair<Value, aten::Tensor>> inputs_, held_, read_only_;
 };

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include <optional>
+#include <utility>
 #include "module_generated.h"
 #include "runtime/tensor.h"
 
@@ -36,6 +37,13 @@ class Executor {
   virtual const void* weight(size_t blob) = 0;
   /// A stage is reserved before anything in it is live, so growing it moves nothing.
   virtual void* reserve(size_t stage, size_t size) = 0;
+  void* extend(size_t stage, size_t size) {
+    if (stages_[stage].size() >= size) return stages_[stage].data();
+    const Bytes old = std::exchange(stages_[stage], {});
+    void* const larger = reserve(stage, size);
+    if (old.size() > 0) copy(larger, old);
+    return larger;
+  }
   void exchange(size_t a, size_t b) { std::swap(stages_[a], stages_[b]); }
   virtual Bytes allocate(size_t size) = 0;
   virtual void launch(const format::LaunchT& launch, std::span<const int64_t> registers) = 0;
@@ -49,6 +57,8 @@ class Executor {
   virtual void end() noexcept = 0;
 
  protected:
+  /// The source may be freed once this returns.
+  virtual void copy(void* to, const Bytes& from) = 0;
   template <class Allocate>
   static std::byte* grow(Bytes& block, size_t size, Allocate allocate) {
     if (block.size() < size) {
@@ -64,5 +74,7 @@ class Executor {
 
 std::unique_ptr<Executor> make_cpu_executor();
 std::unique_ptr<Executor> make_cuda_executor();
+/// Whether a CUDA driver and a device are there.
+bool has_gpu();
 
 }  // namespace supple::runtime

@@ -56,6 +56,7 @@ void validate(const format::VariantT& plan, const std::vector<Bytes>& blobs) {
       case InputData: below(i.b(), plan.inputs.size(), "input"); break;
       case WeightData: below(i.b(), blobs.size(), "blob"); break;
       case HostFunction: below(i.b(), kHostFunctionCount, "library function"); break;
+      case Extend:
       case Reserve:
         below(i.b(), plan.stages, "stage");
         in_registers(i.c());

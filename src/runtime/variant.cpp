@@ -81,6 +81,7 @@ class Variant::Call {
         case Opcode::Jump:
           if (r_[i.a()] == 0) next = i.b();
           break;
+        case Opcode::Extend: r_[i.a()] = as_register(executor_.extend(i.b(), r_[i.c()])); break;
         case Opcode::Exchange: executor_.exchange(i.b(), i.c()); break;
         case Opcode::SeedData:
           r_[i.a()] = as_register(executor_.input({&seed_, DType::U64}));

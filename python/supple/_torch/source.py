@@ -61,7 +61,11 @@ class TorchSource:
 
         def record(held: HeldTensors, forced_branches: dict[str, bool], data: Example) -> Trace:
             recording = Recording(held, forced_branches, device, self._state, data)
-            result = self._record(recording, specs, outlines, by_position)
+            try:
+                result = self._record(recording, specs, outlines, by_position)
+            finally:
+                # The collector cannot see what a recorder holds.
+                recording.recorder.release_example()
             convention = Convention(self.positional, specs, result, self._defaults)
             return Trace(recording.recorder, convention.to_json(), recording.written_constants())
 
@@ -73,7 +77,7 @@ class TorchSource:
             raise CompileError("the model has changed since it was compiled; compile it again")
         observed = Example(trace.recorder.observed())
         discharge_branches(trace, lambda forced: record(held, forced, observed))
-        native.add_recording(trace.recorder, trace.convention, device.type)
+        native.add_graph(trace.recorder.graph, trace.convention, device.type)
         self._variants.append((record, observed, hash(trace.meaning)))
 
     def _adopt_state(self, first: Trace, second: Trace, held: HeldTensors) -> bool:

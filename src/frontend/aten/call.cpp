@@ -68,16 +68,6 @@ Axes Call::memory_order(std::string_view otherwise) const {
                                      : build::identity_permutation(self().rank());
 }
 
-int64_t Call::pin(Graph& graph, Size size) {
-  size = graph.simplify(size);
-  const std::optional<int64_t> value = graph.observed_value(size);
-  if (!value)
-    throw CompileError("Python needs the value of {}, which has none here", to_string(size));
-  graph.assume(eq(size, *value),
-               "a number that the model takes as fixed differs from the example's");
-  return *value;
-}
-
 Tensor laid_out_like_input(const Call& c, Value result) {
   const int rank = result.rank();
   return rank >= 4 && c.self().memory_order() == channels_last(rank)

@@ -102,7 +102,7 @@ class Call {
   Axes memory_order(std::string_view otherwise) const;
 
   /// The example's value of `size`, with a check that later calls have it too.
-  static int64_t pin(Graph& graph, Size size);
+  static int64_t pin(Graph& graph, Size size) { return graph.pin(size); }
 
   Graph& graph;
 

@@ -95,10 +95,7 @@ std::optional<std::vector<int64_t>> Call::fixed(size_t position,
   const std::optional<Sizes> given = sizes(position, old_attribute);
   if (!given) return std::nullopt;
   std::vector<int64_t> values;
-  for (const Size size : *given) {
-    if (!size.is_constant()) throw CompileError("the {} must be constants", old_attribute);
-    values.push_back(size.value());
-  }
+  for (const Size size : *given) values.push_back(pin(size));
   return values;
 }
 

@@ -36,7 +36,9 @@ class Call {
   Sizes sizes(size_t position) const;
   /// For a list that older opsets gave as an attribute, and newer ones give as an input.
   std::optional<Sizes> sizes(size_t position, std::string_view old_attribute) const;
+  /// These need the numbers themselves. One that varies is assumed to stay as in the first call.
   std::optional<std::vector<int64_t>> fixed(size_t position, std::string_view old_attribute) const;
+  int64_t pin(Size size) const { return graph.pin(size); }
 
   Graph& graph;
   const Operator& node;
@@ -60,5 +62,8 @@ using Table = std::map<std::string_view, std::function<Results(const Call&)>>;
 Table elementwise_operators();
 Table shape_operators();
 Table network_operators();
+
+/// All of them. A key is "Type", or "domain.Type".
+const Table& tensor_operators();
 
 }  // namespace supple::onnx

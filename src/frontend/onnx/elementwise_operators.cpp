@@ -82,7 +82,6 @@ Table elementwise_operators() {
       {"HardSigmoid",
        [](C c) { return ops::hard_sigmoid(c[0], c.real("alpha", 0.2), c.real("beta", 0.5)); }},
       {"HardSwish", unary(ops::hard_swish)},
-      {"Identity", [](C c) { return c[0]; }},
       {"IsInf", is_infinite},
       {"IsNaN", unary(ops::is_nan)},
       {"LeakyRelu", [](C c) { return ops::leaky_relu(c[0], like(c[0], c.real("alpha", 0.01))); }},

@@ -1,33 +1,37 @@
 #include "frontend/onnx/import.h"
 
-#include "frontend/onnx/call.h"
+#include <set>
+
+#include "frontend/onnx/scope.h"
 
 namespace supple::onnx {
 namespace {
 
 constexpr int64_t kOldestOpset = 7;
 
-const Table& table() {
-  static const Table all = [] {
-    Table merged = elementwise_operators();
-    merged.merge(shape_operators());
-    merged.merge(network_operators());
-    return merged;
-  }();
-  return all;
-}
+using Missing = std::map<std::string, std::vector<const Operator*>>;
 
-std::string place_of(const Operator& node) {
-  if (!node.name.empty() || node.outputs.empty()) return fmt::format("node '{}'", node.name);
-  return fmt::format("the node that gives '{}'", node.outputs[0]);
+void find_unsupported(const Model& model, const Body& body, std::set<const Function*>& seen,
+                      Missing& missing, int depth = 0) {
+  for (const Operator& node : body.operators) {
+    const std::string name = full_name(node);
+    const Function* function = find_function(model, node);
+    if (function == nullptr && !tensor_operators().contains(name) &&
+        !object_operators().contains(name))
+      missing[name].push_back(&node);
+    if (depth > kMaxNesting) continue;
+    if (function != nullptr && seen.insert(function).second)
+      find_unsupported(model, function->body, seen, missing, depth + 1);
+    for (const auto& [key, attribute] : node.attributes) {
+      if (attribute.body) find_unsupported(model, *attribute.body, seen, missing, depth + 1);
+    }
+  }
 }
 
 void refuse_unsupported(const Model& model) {
-  std::map<std::string, std::vector<const Operator*>> missing;
-  for (const Operator& node : model.operators) {
-    if (node.domain.empty() && table().contains(node.type)) continue;
-    missing[node.domain.empty() ? node.type : node.domain + "." + node.type].push_back(&node);
-  }
+  Missing missing;
+  std::set<const Function*> seen;
+  find_unsupported(model, model.body, seen, missing);
   if (missing.empty()) return;
   std::string list;
   for (const auto& [name, nodes] : missing) {
@@ -39,110 +43,163 @@ void refuse_unsupported(const Model& model) {
 
 class Importer {
  public:
-  Importer(const Model& model, const ImportOptions& options) : model_(model), options_(options) {}
+  Importer(const Model& model, const ImportOptions& options)
+      : model_(model),
+        example_(options.example),
+        trusts_names_(options.trust_dimension_names && !belies_names()) {}
 
-  std::unique_ptr<Graph> run() {
-    for (const Tensor& tensor : model_.initializers) initializers_[tensor.name] = &tensor;
-    for (const Input& input : model_.inputs) {
-      if (!initializers_.contains(input.name))
-        at(fmt::format("input '{}'", input.name), [&] { declare(input); });
+  Imported run() {
+    const Observer observer(
+        graph_, {}, example_ ? example_->run : [](const Graph&) -> std::vector<int64_t> {
+          throw NeedsExample(
+              "its structure depends on the values of inputs, so it needs an example");
+        });
+    Context context{model_, example_.has_value()};
+    Scope scope(context, graph_, model_.body);
+    std::set<std::string_view> initialized;
+    for (const Tensor& tensor : model_.body.initializers) initialized.insert(tensor.name);
+    for (const Declaration& input : model_.body.inputs) {
+      if (initialized.contains(input.name) && given(input) == nullptr) continue;
+      at(graph_, fmt::format("input '{}'", input.name),
+         [&] { scope.define(input.name, declare(input)); });
     }
-    for (const Operator& node : model_.operators)
-      at(fmt::format("{} at {}", node.type, place_of(node)), [&] { translate(node); });
-    if (model_.outputs.empty()) throw CompileError("the graph has no outputs");
-    for (const std::string& name : model_.outputs) graph_->outputs.push_back({value(name), name});
-    return std::move(graph_);
+    const Objects outputs = scope.run();
+    if (outputs.empty()) throw CompileError("the graph has no outputs");
+    for (size_t i = 0; i < outputs.size(); ++i) add_output(model_.body.outputs[i].name, outputs[i]);
+    return std::move(result_);
   }
 
  private:
-  /// Attributes what `action` builds, and what it refuses, to this place in the model.
-  template <class Action>
-  void at(const std::string& place, Action action) {
-    graph_->set_location(place);
-    try {
-      action();
-    } catch (const CompileError& error) {
-      throw CompileError("{}: {}", place, error.what());
+  using Shapes = std::vector<std::vector<int64_t>>;
+
+  const Shapes* given(const Declaration& input) const {
+    if (!example_) return nullptr;
+    const auto found = example_->shapes.find(input.name);
+    return found == example_->shapes.end() ? nullptr : &found->second;
+  }
+
+  bool belies_names() const {
+    std::map<std::string, int64_t> sizes;
+    for (const Declaration& input : model_.body.inputs) {
+      const Shapes* shapes = given(input);
+      if (shapes == nullptr || input.type.kind != Type::Kind::Tensor || !input.type.shape ||
+          shapes->empty())
+        continue;
+      const std::vector<int64_t>& shape = shapes->front();
+      for (size_t axis = 0; axis < std::min(shape.size(), input.type.shape->size()); ++axis) {
+        const auto* name = std::get_if<std::string>(&(*input.type.shape)[axis]);
+        if (name != nullptr && sizes.emplace(*name, shape[axis]).first->second != shape[axis])
+          return true;
+      }
     }
+    return false;
   }
 
-  void define(const std::string& name, Value value) {
-    if (initializers_.contains(name) || !values_.emplace(name, value).second)
-      throw CompileError("the value '{}' is defined twice", name);
+  Object declare(const Declaration& input) {
+    const Type& type = input.type;
+    if (type.kind == Type::Kind::Other)
+      throw CompileError("only tensors, and sequences and optionals of them, are supported");
+    const DType dtype = element_type(type.element);
+    const bool is_tensor = type.kind == Type::Kind::Tensor;
+    if (is_tensor && type.shape && !type.is_optional)
+      return declare_tensor(input.name, dtype, *type.shape);
+    if (!example_) {
+      throw NeedsExample("{}, so it needs an example", type.is_optional ? "it is optional"
+                                                       : is_tensor      ? "its rank is not given"
+                                                                        : "it is a sequence");
+    }
+    const Shapes* shapes = given(input);
+    if (shapes == nullptr && type.is_optional) return {};
+    if (shapes == nullptr || (is_tensor && shapes->size() != 1))
+      throw CompileError("the example lacks it");
+    if (is_tensor)
+      return declare_tensor(input.name, dtype,
+                            type.shape.value_or(std::vector<Dimension>(shapes->front().size())));
+    // The tensors of a sequence differ, so the sizes that it declares say little.
+    Values tensors;
+    for (const std::vector<int64_t>& shape : *shapes)
+      tensors.push_back(declare_tensor(fmt::format("{}.{}", input.name, tensors.size()), dtype,
+                                       std::vector<Dimension>(shape.size())));
+    return tensors;
   }
 
-  void declare(const Input& input) {
-    if (!input.type) throw CompileError("only tensors are supported");
-    const DType dtype = element_type(*input.type);
-    if (!input.shape) throw CompileError("its rank is not given");
+  Value declare_tensor(const std::string& input, DType dtype, const std::vector<Dimension>& shape) {
     Sizes sizes;
-    for (const Dimension& dimension : *input.shape) {
+    for (const Dimension& dimension : shape) {
       const auto* name = std::get_if<std::string>(&dimension);
       const auto* fixed = std::get_if<int64_t>(&dimension);
-      sizes.push_back(
-          fixed != nullptr
-              ? *fixed
-              : graph_->new_symbol(
-                    name != nullptr ? *name : fmt::format("{}_{}", input.name, sizes.size())));
-      if (name == nullptr || !options_.trust_dimension_names) continue;
+      sizes.push_back(fixed != nullptr
+                          ? *fixed
+                          : graph_.new_symbol(name != nullptr
+                                                  ? *name
+                                                  : fmt::format("{}_{}", input, sizes.size())));
+      if (name == nullptr || !trusts_names_) continue;
       const Size first = named_sizes_.emplace(*name, sizes.back()).first->second;
-      graph_->assume(eq(sizes.back(), first), "the dimensions named '", *name, "' have the sizes ",
-                     first, " and ", sizes.back());
+      graph_.assume(eq(sizes.back(), first), "the dimensions named '", *name, "' have the sizes ",
+                    first, " and ", sizes.back());
     }
-    define(input.name, build::input(*graph_, input.name, dtype, sizes));
+    return build::input(graph_, input, dtype, sizes);
   }
 
-  Value value(const std::string& name) {
-    if (const auto found = values_.find(name); found != values_.end()) return found->second;
-    const auto found = initializers_.find(name);
-    if (found == initializers_.end())
-      throw CompileError("nothing before this point gives the value '{}'", name);
-    return values_[name] = constant_from(*graph_, *found->second);
-  }
-
-  void translate(const Operator& node) {
-    Values inputs;
-    inputs.reserve(node.inputs.size());
-    for (const std::string& name : node.inputs)
-      inputs.push_back(name.empty() ? Value() : value(name));
-    const Results results = table().at(node.type)(Call(*graph_, node, inputs, model_.opset));
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i].empty()) continue;
-      if (i >= results.size())
-        throw CompileError("its output {} ('{}') is not supported", i, node.outputs[i]);
-      define(node.outputs[i], results[i]);
-    }
+  void add_output(const std::string& name, const Object& output) {
+    using enum OutputForm::Kind;
+    constexpr std::array kKinds = {Absent, Tensor, List, Ragged};
+    const Values parts = parts_of(output);
+    const OutputForm& form =
+        result_.outputs.emplace_back(OutputForm{kKinds[output.index()], parts.size()});
+    for (size_t i = 0; i < parts.size(); ++i)
+      graph_.outputs.push_back(
+          {parts[i], form.kind == Tensor ? name : fmt::format("{}.{}", name, i)});
   }
 
   const Model& model_;
-  const ImportOptions& options_;
-  std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
-  std::unordered_map<std::string, const Tensor*> initializers_;
-  std::unordered_map<std::string, Value> values_;
+  const std::optional<Example>& example_;
+  bool trusts_names_;
+  Imported result_{std::make_unique<Graph>(), {}};
+  Graph& graph_ = *result_.graph;
   std::unordered_map<std::string, Size> named_sizes_;
 };
 
-}  // namespace
-
-std::unique_ptr<Graph> import_model(const Bytes& bytes, const ImportOptions& options) {
+template <class Action>
+auto naming(const std::optional<std::filesystem::path>& path, Action action) {
+  const std::string name = path ? path->string() : "the ONNX model";
   try {
-    const Model model =
-        read_model(bytes, options.path ? std::optional(options.path->parent_path()) : std::nullopt);
-    if (model.opset < kOldestOpset)
-      throw CompileError("it has opset {}, and the oldest supported is {}", model.opset,
-                         kOldestOpset);
-    refuse_unsupported(model);
-    return Importer(model, options).run();
+    return action();
+  } catch (const NeedsExample& error) {
+    throw NeedsExample("cannot compile {}: {}", name, error.what());
   } catch (const CompileError& error) {
-    throw CompileError("cannot compile {}: {}",
-                       options.path ? options.path->string() : "the ONNX model", error.what());
+    throw CompileError("cannot compile {}: {}", name, error.what());
   }
 }
 
+}  // namespace
+
+Model read_named_model(const Bytes& bytes, const std::optional<std::filesystem::path>& path) {
+  return naming(path, [&] {
+    return read_model(bytes, path ? std::optional(path->parent_path()) : std::nullopt);
+  });
+}
+
+Imported import_model(const Model& model, const ImportOptions& options) {
+  return naming(options.path, [&] {
+    if (const auto found = model.opsets.find("");
+        found != model.opsets.end() && found->second < kOldestOpset)
+      throw CompileError("it has opset {}, and the oldest supported is {}", found->second,
+                         kOldestOpset);
+    refuse_unsupported(model);
+    return Importer(model, options).run();
+  });
+}
+
+Imported import_model(const Bytes& bytes, const ImportOptions& options) {
+  return import_model(read_named_model(bytes, options.path), options);
+}
+
 std::vector<std::string_view> supported_operators() {
-  std::vector<std::string_view> names;
-  for (const auto& entry : table()) names.push_back(entry.first);
-  return names;
+  std::set<std::string_view> names;
+  for (const auto& entry : tensor_operators()) names.insert(entry.first);
+  for (const auto& entry : object_operators()) names.insert(entry.first);
+  return {names.begin(), names.end()};
 }
 
 }  // namespace supple::onnx

@@ -51,45 +51,85 @@ class Reader {
     const std::string_view content = bytes_.text();
     for (pbf_reader reader(content.data(), content.size()); reader.next();) {
       switch (reader.tag_and_type()) {
+        case block(2): model_.details["producer_name"] = reader.get_string(); break;
+        case block(4): model_.details["domain"] = reader.get_string(); break;
+        case number(5): model_.details["version"] = std::to_string(reader.get_int64()); break;
+        case block(6): model_.details["description"] = reader.get_string(); break;
         case block(7):
           has_graph = true;
-          graph(reader.get_message());
+          model_.body = graph(reader.get_message());
           break;
-        case block(8): opset(reader.get_message()); break;
+        case block(8): model_.opsets.insert(opset(reader.get_message())); break;
+        case block(14): model_.properties.insert(key_and_value(reader.get_message())); break;
+        case block(25): function(reader.get_message()); break;
         default: reader.skip();
       }
     }
-    if (!has_graph || model_.opset == 0) {
-      throw CompileError("it has no {}, so it is truncated or not an ONNX model",
-                         has_graph ? "opset" : "graph");
-    }
+    // These come late in a file, so one that is cut between two fields lacks them.
+    if (!has_graph || model_.opsets.empty()) throw protozero::end_of_buffer_exception();
     return std::move(model_);
   }
 
  private:
-  void opset(pbf_reader reader) {
-    std::string domain;
-    int64_t version = 0;
-    while (reader.next()) {
-      switch (reader.tag_and_type()) {
-        case block(1): domain = reader.get_string(); break;
-        case number(2): version = reader.get_int64(); break;
-        default: reader.skip();
-      }
-    }
-    if (domain.empty() || domain == "ai.onnx") model_.opset = version;
+  static std::string domain(pbf_reader& reader) {
+    const std::string name = reader.get_string();
+    return name == "ai.onnx" ? "" : name;
   }
 
-  void graph(pbf_reader reader) {
+  static std::pair<std::string, int64_t> opset(pbf_reader reader) {
+    std::pair<std::string, int64_t> entry;
     while (reader.next()) {
       switch (reader.tag_and_type()) {
-        case block(1): model_.operators.push_back(node(reader.get_message())); break;
-        case block(5): model_.initializers.push_back(tensor(reader.get_message())); break;
-        case block(11): model_.inputs.push_back(value_info(reader.get_message())); break;
-        case block(12): model_.outputs.push_back(value_info(reader.get_message()).name); break;
+        case block(1): entry.first = domain(reader); break;
+        case number(2): entry.second = reader.get_int64(); break;
         default: reader.skip();
       }
     }
+    return entry;
+  }
+
+  Body graph(pbf_reader reader) {
+    if (++depth_ > kMaxNesting)
+      throw CompileError("its graphs are nested more than {} deep", kMaxNesting);
+    Body body;
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case block(1): body.operators.push_back(node(reader.get_message())); break;
+        case block(2): detail("graph_name", reader.get_string()); break;
+        case block(5): body.initializers.push_back(tensor(reader.get_message())); break;
+        case block(10): detail("graph_description", reader.get_string()); break;
+        case block(11): body.inputs.push_back(value_info(reader.get_message())); break;
+        case block(12): body.outputs.push_back(value_info(reader.get_message())); break;
+        default: reader.skip();
+      }
+    }
+    --depth_;
+    return body;
+  }
+
+  void detail(const std::string& key, std::string text) {
+    if (depth_ == 1) model_.details[key] = std::move(text);
+  }
+
+  void function(pbf_reader reader) {
+    Function result;
+    std::string name, prefix, overload;
+    ++depth_;
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case block(1): name = reader.get_string(); break;
+        case block(4): result.body.inputs.push_back({reader.get_string()}); break;
+        case block(5): result.body.outputs.push_back({reader.get_string()}); break;
+        case block(7): result.body.operators.push_back(node(reader.get_message())); break;
+        case block(9): result.opsets.insert(opset(reader.get_message())); break;
+        case block(10): prefix = domain(reader); break;
+        case block(11): result.defaults.insert(attribute(reader.get_message())); break;
+        case block(13): overload = reader.get_string(); break;
+        default: reader.skip();
+      }
+    }
+    --depth_;
+    model_.functions[{prefix.empty() ? name : prefix + "." + name, overload}] = std::move(result);
   }
 
   Operator node(pbf_reader reader) {
@@ -101,11 +141,12 @@ class Reader {
         case block(3): result.name = reader.get_string(); break;
         case block(4): result.type = reader.get_string(); break;
         case block(5): result.attributes.insert(attribute(reader.get_message())); break;
-        case block(7): result.domain = reader.get_string(); break;
+        case block(7): result.domain = domain(reader); break;
+        case block(8): result.overload = reader.get_string(); break;
         default: reader.skip();
       }
     }
-    if (result.domain == "ai.onnx") result.domain.clear();
+
     return result;
   }
 
@@ -125,6 +166,9 @@ class Reader {
         case block(8): read_integers(reader, result.integers); break;
         case block(4): result.text = reader.get_string(); break;
         case block(5): result.tensor = tensor(reader.get_message()); break;
+        case block(6): result.body = std::make_shared<Body>(graph(reader.get_message())); break;
+        case block(9): result.texts.push_back(reader.get_string()); break;
+        case block(21): result.reference = reader.get_string(); break;
         default: reader.skip();
       }
     }
@@ -136,14 +180,38 @@ class Reader {
     return {range.begin(), range.end()};
   }
 
-  static Input value_info(pbf_reader reader) {
-    Input result;
+  static Declaration value_info(pbf_reader reader) {
+    Declaration result;
     while (reader.next()) {
       switch (reader.tag_and_type()) {
         case block(1): result.name = reader.get_string(); break;
-        case block(2):
-          for_each_block(reader.get_message(), 1,
-                         [&](pbf_reader type) { tensor_type(type, result); });
+        case block(2): result.type = type(reader.get_message()); break;
+        default: reader.skip();
+      }
+    }
+    return result;
+  }
+
+  /// At most an optional sequence of tensors.
+  static Type type(pbf_reader reader, int depth = 0) {
+    Type result;
+    const auto read_inner = [&] {
+      for_each_block(reader.get_message(), 1, [&](pbf_reader inner) {
+        if (depth < 2) result = type(inner, depth + 1);
+      });
+    };
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case block(1): tensor_type(reader.get_message(), result); break;
+        case block(4):
+          read_inner();
+          result.kind = result.kind == Type::Kind::Tensor && !result.is_optional
+                            ? Type::Kind::Sequence
+                            : Type::Kind::Other;
+          break;
+        case block(9):
+          read_inner();
+          result.is_optional = true;
           break;
         default: reader.skip();
       }
@@ -156,15 +224,15 @@ class Reader {
     while (reader.next(field, length_delimited)) action(reader.get_message());
   }
 
-  static void tensor_type(pbf_reader reader, Input& input) {
+  static void tensor_type(pbf_reader reader, Type& type) {
+    type.kind = Type::Kind::Tensor;
     while (reader.next()) {
       switch (reader.tag_and_type()) {
-        case number(1): input.type = reader.get_int64(); break;
+        case number(1): type.element = reader.get_int64(); break;
         case block(2):
-          for_each_block(reader.get_message(), 1,
-                         [&shape = input.shape.emplace()](pbf_reader each) {
-                           shape.push_back(dimension(each));
-                         });
+          for_each_block(reader.get_message(), 1, [&shape = type.shape.emplace()](pbf_reader each) {
+            shape.push_back(dimension(each));
+          });
           break;
         default: reader.skip();
       }
@@ -284,6 +352,7 @@ class Reader {
   const std::optional<std::filesystem::path>& folder_;
   std::map<std::string, Bytes> files_;
   Model model_;
+  int depth_ = 0;
 };
 
 }  // namespace
@@ -304,11 +373,20 @@ Value constant_from(Graph& graph, const Tensor& tensor) {
 }
 
 Model read_model(const Bytes& bytes, const std::optional<std::filesystem::path>& folder) {
+  const std::string_view content = bytes.text();
+  if (content.starts_with("version https://git-lfs"))
+    throw CompileError(
+        "it is a Git LFS pointer, not the model itself; fetch that with `git lfs pull`");
+  // Every writer puts the IR version first.
+  const bool starts_well = content.empty() || content[0] == number(1);
   try {
     return Reader(bytes, folder).model();
+  } catch (const protozero::end_of_buffer_exception&) {
+    if (starts_well) throw CompileError("it is truncated, at {} bytes", bytes.size());
   } catch (const protozero::exception&) {
-    throw CompileError("it is truncated, or not an ONNX model");
+    if (starts_well) throw CompileError("it is damaged, or not an ONNX model");
   }
+  throw CompileError("it is not an ONNX model");
 }
 
 }  // namespace supple::onnx

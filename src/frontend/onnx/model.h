@@ -17,37 +17,73 @@ struct Tensor {
   std::shared_ptr<const Data> data;
 };
 
+/// Fixed, named, or neither.
+using Dimension = std::variant<std::monostate, int64_t, std::string>;
+
+struct Type {
+  enum class Kind : uint8_t { Other, Tensor, Sequence };
+  Kind kind = Kind::Other;
+  bool is_optional = false;
+  /// These are of the tensor, or of each tensor in the sequence.
+  int64_t element = 0;  // a TensorProto.DataType
+  std::optional<std::vector<Dimension>> shape{};
+};
+
+struct Declaration {
+  std::string name;
+  Type type{};
+};
+
+struct Body;
+
 struct Attribute {
   // A single number is a list of one.
   std::vector<int64_t> integers;
   std::vector<float> reals;
   std::string text;
+  std::vector<std::string> texts;
   std::optional<Tensor> tensor;
+  std::shared_ptr<const Body> body;
+  /// Inside a function, the name of the call's attribute that this one stands for.
+  std::string reference;
 };
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Operator {
-  std::string type, domain, name;
+  std::string type, domain, name, overload;
+  /// For messages, in place of the name.
+  std::string location;
   /// An empty name is an optional value that was left out.
   std::vector<std::string> inputs, outputs;
-  std::map<std::string, Attribute, std::less<>> attributes;
+  Attributes attributes;
 };
 
-/// Fixed, named, or neither.
-using Dimension = std::variant<std::monostate, int64_t, std::string>;
+/// What ONNX calls a graph. The types of its outputs are often wrong, and are not used.
+struct Body {
+  std::vector<Declaration> inputs, outputs;
+  std::vector<Tensor> initializers;
+  std::vector<Operator> operators;
+};
 
-struct Input {
-  std::string name;
-  /// A TensorProto.DataType, if the input is a tensor.
-  std::optional<int64_t> type;
-  std::optional<std::vector<Dimension>> shape;
+/// By domain. The default one has no name.
+using Opsets = std::map<std::string, int64_t, std::less<>>;
+inline constexpr int64_t kNewestOpset = 29;
+/// Of subgraphs and calls of functions.
+inline constexpr int kMaxNesting = 64;
+
+struct Function {
+  Body body;
+  Attributes defaults;
+  Opsets opsets;
 };
 
 struct Model {
-  int64_t opset = 0;
-  std::vector<Input> inputs;
-  std::vector<Tensor> initializers;
-  std::vector<Operator> operators;
-  std::vector<std::string> outputs;
+  Opsets opsets;
+  Body body;
+  /// By "domain.Name" and overload.
+  std::map<std::pair<std::string, std::string>, Function> functions;
+  /// Such as its producer, and the entries that its author has added.
+  std::map<std::string, std::string> details, properties;
 };
 
 /// Weights point into `bytes`. External data is looked for in `folder`, if there is one.

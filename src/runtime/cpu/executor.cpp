@@ -84,6 +84,7 @@ class CpuExecutor : public Executor {
   }
 
   void wait() override {}
+  void copy(void* to, const Bytes& from) override { std::memcpy(to, from.data(), from.size()); }
   void update(const TensorView& input, const Tensor& content) override {
     unpack(content.bytes.data(), input);
   }

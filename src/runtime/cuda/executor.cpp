@@ -132,6 +132,11 @@ class CudaExecutor : public Executor {
     driver().synchronize(stream_);
   }
 
+  void copy(void* to, const Bytes& from) override {
+    driver().copy(to, from.data(), from.size(), stream_);
+    wait();
+  }
+
   void update(const TensorView& input, const Tensor& content) override {
     if (input.device == kHost) return unpack(on_host(content.bytes).data(), input);
     queue_.flush(stream_);
@@ -191,5 +196,14 @@ class CudaExecutor : public Executor {
 }  // namespace
 
 std::unique_ptr<Executor> make_cuda_executor() { return std::make_unique<CudaExecutor>(); }
+
+bool has_gpu() {
+  try {
+    const cuda::ContextScope context(0);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 }  // namespace supple::runtime
