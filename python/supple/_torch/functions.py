@@ -71,6 +71,11 @@ def _nms_in_groups(
     )
 
 
+def _unchunked(recording: Recording, function: Any, *args: Any, **kwargs: Any) -> Any:
+    """linear_cross_entropy's options only save memory, by a loop that needs plain sizes."""
+    return function(*args, **kwargs | {"options": None})
+
+
 def _new_tensor(recording: Recording, function: Any, *args: Any, **options: Any) -> Any:
     """torch.tensor and its kin, whose data may hold sizes."""
     is_method = function is torch.Tensor.new_tensor
@@ -127,6 +132,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     vars(torch._C.TensorBase)["data"].__set__: _set_data,
     libraries.nms_in_groups: _nms_in_groups,
     torch.linspace: _linspace,
+    getattr(torch.nn.functional, "linear_cross_entropy", None): _unchunked,
     torch.nn.functional.affine_grid: _affine_grid,
     **dict.fromkeys([torch.tensor, torch.as_tensor, torch.Tensor.new_tensor], _new_tensor),
     **dict.fromkeys(

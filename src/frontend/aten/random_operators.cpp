@@ -10,7 +10,7 @@ using C = const Call&;
 Shape shape_of(C c) { return c.has("size") ? c.sizes("size") : c.self().shape(); }
 
 DType float_result(C c) {
-  const DType dtype = c.dtype(c.has("self") ? c.self().dtype() : DType::F32);
+  const DType dtype = c.dtype(c.first().is_none() ? DType::F32 : c.self().dtype());
   if (!is_float(dtype)) throw CompileError("needs a float type, not {}", info(dtype).long_name);
   return dtype;
 }
