@@ -48,7 +48,7 @@ def check(name, dtype, door, most=None):
     # Random entries seed themselves inside the model, which a compiled model cannot do.
     unseeded = mock.patch.object(database, "wrapper_set_seed", lambda f, *a, **k: f(*a, **k))
     with unseeded, warnings.catch_warnings(action="ignore"):
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         samples = list(enumerate(entry.sample_inputs("cpu", dtype)))
         for number, sample in samples[:: max(len(samples) // most, 1) | 1 if most else 1]:
             try:
@@ -86,14 +86,16 @@ def _check_call(entry, dtype, sample, door, model, tensors):
     def run(function, inputs=tensors, seed=0):
         """The results, and then the inputs, which the model may have written to."""
         inputs = [copy.deepcopy(x) if x.layout == torch.strided else x for x in inputs]
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
         return tree_leaves((function(*inputs), inputs))
 
     try:
         want = run(model)
     except Exception:
         return False  # Some samples need a GPU, and others cannot be made smaller.
-    is_random = not torch.equal(torch.get_rng_state(), torch.manual_seed(0).get_state())
+    is_random = not torch.equal(
+        torch.get_rng_state(), torch.default_generator.manual_seed(0).get_state()
+    )
     got = run(lambda *inputs: door(model, inputs))
     assert list(map(_type_of, got)) == list(map(_type_of, want)), (
         f"gives {list(map(_type_of, got))}, not {list(map(_type_of, want))}"
