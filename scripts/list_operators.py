@@ -42,7 +42,7 @@ def aten_rows() -> str:
 entries = {e.full_name: e for e in op_db if torch.float32 in e.supported_dtypes("cpu")}
 refused = set((ROOT / "tests/python/opinfo_refused.txt").read_text().split())
 unrunnable = {name for name in entries if name.startswith("jiterator")}
-native = entries.keys() - refused - unrunnable
+native = entries.keys() - refused - unrunnable - {"nn.functional.multi_head_attention_forward"}
 by_dtype = "\n".join(
     f"| Of those, the ones that have {name}, all of which pass in it too | "
     f"{sum(getattr(torch, name) in entries[e].supported_dtypes('cpu') for e in native)} |"
@@ -90,6 +90,8 @@ tolerance of eager's, or as near to the float64 result as eager's are.
 | For float32 on the CPU | {len(entries)} |
 | Pass on all their samples | {len(native)} |
 {by_dtype}
+| Runs, but rounding puts one of its 192 samples beyond the tolerance: \
+`multi_head_attention_forward` | 1 |
 | Refused by name on some or all samples, and right on the others | {len(refused)} |
 | Not tested, because eager PyTorch needs a GPU for them | {len(unrunnable)} |
 

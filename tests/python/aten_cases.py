@@ -145,6 +145,8 @@ CREATION = [
     lambda x: [
         torch.arange(0.5, len(x) + 0.7, 1.5, dtype=each) for each in (torch.long, torch.int)
     ],
+    lambda x: [torch.linspace(-2.7, 4.3, len(x), dtype=t) for t in (torch.long, torch.bfloat16)],
+    lambda x: (torch.logspace(4.3, -3, 9, dtype=torch.bfloat16), torch.logspace(0, 1, len(x), 2)),
 ]
 INDEXING = [
     lambda ids, x: (F.embedding(ids, x.t()), F.embedding(ids.int() % 5, weight(5, 19))),

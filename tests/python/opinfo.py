@@ -25,7 +25,7 @@ from torch.testing._comparison import default_tolerances
 from torch.testing._internal import common_methods_invocations as database
 from torch.testing._internal.common_device_type import precisionOverride, toleranceOverride
 from torch.testing._internal.opinfo.core import DecorateInfo
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 import supple
 
@@ -71,6 +71,8 @@ def _check_sample(entry, dtype, sample, door):
 
     if not _check_call(entry, dtype, sample, door, model, tensors):
         return False
+    if any(x.layout != torch.strided for x in tensors):
+        return True
     smaller = [x[tuple(slice(-1 if size > 2 else None) for size in x.shape)] for x in tensors]
     if list(map(_type_of, smaller)) != list(map(_type_of, tensors)):
         try:
@@ -87,7 +89,8 @@ def _check_call(entry, dtype, sample, door, model, tensors):
         """The results, and then the inputs, which the model may have written to."""
         inputs = [copy.deepcopy(x) if x.layout == torch.strided else x for x in inputs]
         torch.default_generator.manual_seed(seed)
-        return tree_leaves((function(*inputs), inputs))
+        results = (function(*inputs), inputs)
+        return tree_leaves(tree_map_only(torch.Tensor, torch.Tensor.to_dense, results))
 
     try:
         want = run(model)

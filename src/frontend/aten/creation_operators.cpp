@@ -69,15 +69,37 @@ Value arange(C c) {
       reals.dtype());
 }
 
+/// Even steps from both ends toward the middle. As in PyTorch, the ends are first rounded to the
+/// result's type, and every later value to `precision`.
+Value evenly_spaced(C c, DType precision) {
+  const Size count = c.size("steps"), at = build::axis_variable(0);
+  const DType dtype = c.dtype(DType::F32);
+  const auto rounded = [&](Value x, std::optional<DType> to = std::nullopt) {
+    return build::convert(build::convert(x, to.value_or(precision)), compute_type(precision));
+  };
+  const Value start = rounded(c["start"].value(c.graph, dtype)),
+              end = rounded(c["end"].value(c.graph, dtype));
+  const Value span = rounded(end - start, is_float(dtype) ? dtype : precision);
+  const Value step = rounded(span / rounded(ops::scalar(c.graph, DType::I64, max(count - 1, 1))));
+  const auto steps = [&](Size number) {
+    return rounded(step * rounded(build::iota(c.graph, {count}, number)));
+  };
+  const Value is_early = build::iota(c.graph, {count}, lt(at, max(floor_div(count, 2), 1)));
+  return ops::where(build::convert(is_early, DType::Bool), start + steps(at),
+                    end - steps(count - 1 - at));
+}
+
 Value linspace(C c) {
-  const Size count = c.size("steps");
-  const auto real = [&](const Argument& x) { return x.value(c.graph, DType::F64); };
-  const Value start = real(c["start"]), end = real(c["end"]),
-              at = ops::positions(c.graph, {count}, 0);
-  const Value inner =
-      start + build::convert(at, DType::F64) * ((end - start) / real(max(count - 1, 1)));
-  const Value is_last = ops::equal(at, ops::scalar(c.graph, DType::I64, max(count - 1, 1)));
-  return build::convert(ops::where(is_last, end, inner), c.dtype(DType::F32));
+  const DType dtype = c.dtype(DType::F32);
+  return build::convert(evenly_spaced(c, is_float(dtype) ? dtype : DType::F64), dtype);
+}
+
+Value logspace(C c) {
+  const Value exponents =
+      ops::where(ops::scalar(c.graph, DType::Bool, eq(c.size("steps"), 1)),
+                 c["start"].value(c.graph, DType::F64), evenly_spaced(c, DType::F64));
+  return build::convert(ops::power(c["base"].value(c.graph, DType::F64), exponents),
+                        c.dtype(DType::F32));
 }
 
 Values operands(C c) {
@@ -191,6 +213,7 @@ Table creation_operators() {
       {"flip", flip},
       {"item", item},
       {"linspace", linspace},
+      {"logspace", logspace},
       {"new_empty_strided", empty_strided},
       {"pad", pad},
       {"repeat", [](C c) { return ops::tile(c.x(), c.sizes("repeats")); }},
