@@ -112,7 +112,8 @@ def _in_words(spec: Spec) -> str:
     if spec[0] == "constant":
         return repr(spec[2])
     if len(spec) == 1:
-        return {"tensor": "a tensor or an array", "int": "an int", "float": "a float"}[spec[0]]
+        words = {"tensor": "a tensor or an array", "int": "an int", "float": "a float"}
+        return words.get(spec[0], f"a {spec[0]} tensor")
     parts = ", ".join(_in_words(child) for _, child in spec[2][:4])
     return (
         f"a {spec[1].partition(':')[2]} of {len(spec[2])} ({parts}{', ...' * (len(spec[2]) > 4)})"

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from supple import _caches, _core
+from supple import _caches, _complex, _core
 
 Spec = list[Any]
 """One of:
@@ -39,7 +39,9 @@ def input_spec(value: Any) -> Spec | None:
     """The spec of a value that is one input of a module."""
     if isinstance(value, (int, float)) and not isinstance(value, bool):
         return ["float"] if isinstance(value, float) else ["int"]
-    return TENSOR if _core.is_tensor(value) else None
+    if not _core.is_tensor(value):
+        return None
+    return [kind] if (kind := _complex.kind_of(value)) else TENSOR
 
 
 def flatten(value: Any, path: str, leaf: Leaf, depth: int = 0) -> Spec:
@@ -69,7 +71,7 @@ def matches(spec: Spec, value: Any, inputs: Inputs) -> bool:
     """
     kind = spec[0]
     if len(spec) == 1:
-        inputs.append(value)
+        inputs.append(_complex.as_pairs(value) if kind in _complex.KINDS else value)
         return input_spec(value) == spec
     if kind == "constant":
         return _constant(value) == spec
@@ -95,6 +97,8 @@ def unflatten(spec: Spec, leaves: Iterator[Any], caches: Sequence[Any] = ()) -> 
         elements, shapes = next(leaves), next(leaves).tolist()
         ends = itertools.pairwise(itertools.accumulate(map(math.prod, shapes), initial=0))
         return [elements[a:b].reshape(shape) for (a, b), shape in zip(ends, shapes, strict=True)]
+    if kind in _complex.KINDS:
+        return _complex.from_pairs(next(leaves))
     if len(spec) == 1:
         return next(leaves).item() if kind == "item" else next(leaves)
     if kind == "constant":

@@ -47,7 +47,11 @@ class NativeModule {
     BorrowedTensors inputs(arguments.size());
     for (const nb::handle argument : arguments) {
       if (!is_tensor(argument)) return nb::none();
-      inputs.add(argument);
+      try {
+        inputs.add(argument);
+      } catch (const InputError&) {
+        return nb::none();  // It may be complex.
+      }
     }
     std::vector<Tensor> outputs;
     for (size_t i = 0; i < count && !inputs.views().empty(); ++i) {

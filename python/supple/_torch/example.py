@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
+from supple._complex import as_pairs
 from supple._torch.state import State
 
 
@@ -23,6 +24,6 @@ class Example:
             with _disable_current_modes(), torch._C.DisableTorchFunction():
                 values = [arguments[name] if name in arguments else state[name] for name in names]
                 on_host = [x.cpu() if getattr(x, "is_cuda", False) else x for x in values]
-                return on_host, seed() if is_random else 0
+                return list(map(as_pairs, on_host)), seed() if is_random else 0
 
         return Example(inputs=inputs)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 
-from supple import _core
+from supple import _complex, _core
 from supple._torch.placeholder import Placeholder
 from supple.errors import CompileError, InputError
 
@@ -76,7 +76,7 @@ def attributes_restored(model: Any, held: HeldTensors) -> Iterator[list[Replacem
 
 def _on_host(tensor: torch.Tensor) -> _core.Held:
     with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-        return _core.Held(tensor.cpu() if tensor.is_cuda else tensor)
+        return _core.Held(_complex.as_pairs(tensor.cpu() if tensor.is_cuda else tensor))
 
 
 def _layers(model: Any) -> list[torch.nn.Module]:

@@ -170,6 +170,10 @@ Value Tensor::apply(const View& view, Value source) {
     return build::reshape(source, reshape->shape);
   if (const auto* reinterpret = std::get_if<Reinterpret>(&view))
     return ops::reinterpret(source, reinterpret->dtype);
+  if (std::holds_alternative<Conjugate>(view)) {
+    const Value signs = build::iota(source.graph(), {2}, 1 - build::axis_variable(0) * 2);
+    return source * build::convert(signs, source.dtype());
+  }
   if (const auto* pick = std::get_if<Pick>(&view)) {
     Values positions;
     positions.reserve(pick->positions.size());
@@ -186,6 +190,8 @@ Value Tensor::undo(const View& view, Value source, Value updated) {
   if (const auto* slice = std::get_if<Slice>(&view))
     return ops::replace_slice(source, updated, slice->axis, slice->range);
   if (std::holds_alternative<Reinterpret>(view)) return ops::reinterpret(updated, source.dtype());
+  if (std::holds_alternative<Conjugate>(view) && is_float(updated.dtype()))
+    return apply(view, updated);
   return build::reshape(updated, source.shape());
 }
 
@@ -351,6 +357,13 @@ Tensor Tensor::view(DType dtype) const {
   return result;
 }
 
+Tensor Tensor::conjugate() const { return with_view(Conjugate{}, strides_); }
+
+bool Tensor::is_conjugate() const {
+  const auto flips = [](const View& view) { return std::holds_alternative<Conjugate>(view); };
+  return std::ranges::count_if(views_, flips) % 2 != 0;
+}
+
 Tensor Tensor::diagonal(Size offset, int first, int second) const {
   if (first == second)
     throw CompileError("a diagonal needs two dimensions, but has {} twice", first);
@@ -387,7 +400,7 @@ Tensor Tensor::flat_storage() const {
   whole.strides_ = storage_->strides;
   whole.offset_ = 0;
   const std::optional<Axes> order = dense_order(graph(), whole.shape(), whole.strides());
-  if (!order || storage_->layout_is_guess) {
+  if (!order || storage_->layout_is_guess || is_conjugate()) {
     throw CompileError(
         "the result depends on how PyTorch lays this tensor out, which Supple cannot tell; use "
         "clone(memory_format=torch.contiguous_format) first");

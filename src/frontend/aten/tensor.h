@@ -48,6 +48,9 @@ class Tensor {
   Tensor expand(const Shape& shape) const;
   Tensor view(const Shape& shape) const;
   Tensor view(DType dtype) const;
+  /// For the parts of complex numbers, on a last axis of 2. PyTorch's conjugate is a view too.
+  Tensor conjugate() const;
+  bool is_conjugate() const;
   Tensor diagonal(Size offset, int first, int second) const;
   Tensor unfold(int axis, Size window, Size step) const;
   /// Without an offset, it starts where this tensor does.
@@ -84,7 +87,8 @@ class Tensor {
   struct Reinterpret {
     DType dtype;
   };
-  using View = std::variant<Permute, Slice, Reshape, Expand, Pick, Reinterpret>;
+  struct Conjugate {};
+  using View = std::variant<Permute, Slice, Reshape, Expand, Pick, Reinterpret, Conjugate>;
 
   static Value apply(const View& view, Value source);
   /// Not for the views in which elements may repeat.
