@@ -25,6 +25,9 @@ def as_pairs(value: Any) -> Any:
 
 
 def from_pairs(pairs: Any) -> Any:
+    """A recording's placeholders are complex already."""
+    if kind_of(pairs):
+        return pairs
     if hasattr(pairs, "is_conj"):
         return sys.modules["torch"].view_as_complex(pairs)
     return pairs.view(f"complex{16 * pairs.itemsize}")[..., 0]

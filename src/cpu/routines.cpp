@@ -17,6 +17,9 @@ codegen::Launch routine_launch(const Kernel& kernel, const LibraryCall& form) {
     case Op::Sort:
       return with(format::Routine::Sort, {x.size(0), x.size(1), result.size(1), width});
     case Op::Suppress: return with(format::Routine::Suppress, {x.size(1), width});
+    case Op::Fourier:
+      return with(format::Routine::Fourier, {x.size(0), (result.rank() == 2 ? result : x).size(1),
+                                             result->integer(attribute::kKind), width});
     default: throw InternalError("a contraction was not packed");
   }
 }

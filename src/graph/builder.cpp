@@ -151,6 +151,13 @@ Value suppress(Value boxes, Value threshold) {
   return boxes.graph().add({.op = Op::Suppress, .operands = {boxes, threshold}});
 }
 
+Value fourier(Value rows, FourierKind kind, Size length) {
+  return rows.graph().add({.op = Op::Fourier,
+                           .operands = {rows},
+                           .attributes = {{static_cast<int64_t>(kind)}},
+                           .shape = {rows.size(0), length}});
+}
+
 Value matmul(Value a, Value b) { return a.graph().add({.op = Op::MatMul, .operands = {a, b}}); }
 
 Value conv(Value x, Value weights, const Sliding& sliding) {

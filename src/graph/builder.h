@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/fourier_kind.h"
 #include "graph/graph.h"
 
 /// One function for each primitive. They do no broadcasting and no promotion; `ops/` does that.
@@ -41,6 +42,7 @@ Value compact(Value mask, Value starts, Size count, Size below);
 Value scatter(Value x, Value positions, Value updates, Op combiner, Size parts = 1);
 Value sort(Value keys, Size count);
 Value suppress(Value boxes, Value threshold);
+Value fourier(Value rows, FourierKind kind, Size length);
 
 Value matmul(Value a, Value b);
 Value conv(Value x, Value weights, const Sliding& sliding);

@@ -1,5 +1,6 @@
 #include "graph/op.h"
 
+#include "base/fourier_kind.h"
 #include "graph/graph.h"
 
 namespace supple {
@@ -308,6 +309,25 @@ void suppress(Node& node, Conditions& /*c*/) {
   node.shape = {boxes.size(1)};
 }
 
+void fourier(Node& node, Conditions& c) {
+  const Value x = node.operands[0];
+  expect_lengths(node, {kKind}, 1);
+  const Size kind = node.attributes[kKind][0];
+  const auto is = [&](FourierKind which) { return kind == static_cast<int64_t>(which); };
+  const bool from_real = is(FourierKind::FromReal), to_real = is(FourierKind::ToReal);
+  expect((from_real || to_real || is(FourierKind::Forward) || is(FourierKind::Inverse)) &&
+             (x.dtype() == DType::F32 || x.dtype() == DType::F64) &&
+             x.rank() == (from_real ? 2 : 3) && (!to_real || node.shape.size() == 2),
+         node, "a kind of transform, and rows of f32 or f64");
+  const Size rows = x.size(0), length = to_real ? node.shape[1] : x.size(1);
+  c.require(ge(length, 1), "cannot transform ", length, " points");
+  const Shape real = {rows, length};
+  const Shape spectrum = {rows, from_real || to_real ? floor_div(length, 2) + 1 : length, 2};
+  require_shape(c, node, x.shape(), from_real ? real : spectrum);
+  node.dtype = x.dtype();
+  node.shape = to_real ? real : spectrum;
+}
+
 void expect_float32(Node& node) {
   for (const Value operand : node.operands) expect(operand.dtype() == DType::F32, node, "float32");
   node.dtype = DType::F32;
@@ -563,6 +583,7 @@ constexpr std::array<OpInfo, kOpCount> kOps = {{
   {Op::Scatter,   "scatter",    3, kSequence, scatter, {"parts", "with"}},
   {Op::Sort,      "sort",       1, kSequence, sort},
   {Op::Suppress,  "suppress",   2, kSequence, suppress},
+  {Op::Fourier,   "fourier",    1, kSequence, fourier, {"kind"}},
 
   {Op::MatMul,    "matmul",     2, kContraction, matmul},
   {Op::Conv,      "conv",       2, kContraction, conv, {"before", "after", "strides", "dilations"}},

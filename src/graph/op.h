@@ -69,6 +69,7 @@ enum class Op : uint8_t {
              // skipped. With `parts`, each equal part of the updates goes to that part of the rows.
   Sort,      // unsigned keys [rows, n] -> the positions of each row's k least, in stable order
   Suppress,  // (boxes [(x1, y1, x2, y2, group), n], f64 threshold) -> which boxes NMS keeps
+  Fourier,   // the transform of each row, of a `FourierKind`
   // Contractions, all float32.
   MatMul,     // [batch..., m, k] x [batch..., k, n], or [any..., k] x [k, n]
   Conv,       // [n, space..., c] with weights [window..., c / groups, o]
@@ -103,6 +104,7 @@ enum class NanRows : uint8_t { Keep, ZeroIfAllMasked, Zero };
 namespace attribute {
 inline constexpr int kDeclared = 0, kExpression = 0, kPermutation = 0, kAxis = 0, kBelow = 0,
                      kNanRows = 0, kParts = 0;
+inline constexpr int kKind = 0;                                  // Fourier
 inline constexpr int kStarts = 0, kSteps = 1;                    // Slice
 inline constexpr int kBefore = 0, kAfter = 1;                    // Pad, Conv, PackedConv
 inline constexpr int kAxes = 0, kCombiner = 1;                   // Reduce; Gather has kAxes

@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <nanobind/stl/unordered_map.h>
+#include "frontend/aten/complex.h"
 #include "frontend/aten/dispatch.h"
 #include "python/bindings.h"
 #include "python/exchange.h"
@@ -45,6 +46,9 @@ struct Held {
   std::shared_ptr<const Data> data;
 };
 
+/// The pairs of a complex tensor, which Python sees without their last axis.
+struct ComplexHandle : aten::Tensor {};
+
 DType to_dtype(std::string_view name) {
   const std::optional<DType> dtype = dtype_named(name);
   if (!dtype) throw CompileError("the element type {} is not supported", name);
@@ -62,6 +66,11 @@ Number to_number(nb::handle object) {
 
 Argument to_argument(nb::handle object) {
   if (object.is_none()) return {};
+  if (nb::isinstance<ComplexHandle>(object)) return aten::Complex{nb::cast<aten::Tensor>(object)};
+  if (PyComplex_Check(object.ptr()) != 0) {
+    return aten::ComplexNumber{PyComplex_RealAsDouble(object.ptr()),
+                               PyComplex_ImagAsDouble(object.ptr())};
+  }
   if (nb::isinstance<aten::Tensor>(object)) return nb::cast<aten::Tensor>(object);
   if (nb::isinstance<nb::str>(object)) return nb::cast<std::string>(object);
   if (!nb::isinstance<nb::list>(object)) return to_number(object);
@@ -82,6 +91,7 @@ nb::object from_number(const Number& number) {
 
 nb::object from_argument(const Argument& argument) {
   if (const auto* tensor = argument.find<aten::Tensor>()) return nb::cast(*tensor);
+  if (const auto* z = argument.find<aten::Complex>()) return nb::cast(ComplexHandle{z->pairs});
   if (const auto* number = argument.find<Number>()) return from_number(*number);
   if (argument.is_none()) return nb::none();
   nb::list items;
@@ -134,6 +144,21 @@ void bind_recorder(nb::module_& scope) {
       .def_prop_ro("shape", [](const aten::Tensor& self) { return from_sizes(self.shape()); })
       .def_prop_ro("strides", [](const aten::Tensor& self) { return from_sizes(self.strides()); });
 
+  nb::class_<ComplexHandle, aten::Tensor>(scope, "ComplexTensor")
+      .def_prop_ro("dtype",
+                   [](const ComplexHandle& self) {
+                     return self.dtype() == DType::F32 ? "complex64" : "complex128";
+                   })
+      .def_prop_ro("shape",
+                   [](const ComplexHandle& self) {
+                     return from_sizes(part_of(self.shape(), 0, self.rank() - 1));
+                   })
+      .def_prop_ro("strides", [](const ComplexHandle& self) {
+        Sizes strides = part_of(self.strides(), 0, self.rank() - 1);
+        for (Size& stride : strides) stride = floor_div(stride, 2);
+        return from_sizes(strides);
+      });
+
   nb::class_<Held>(scope, "Held").def(nb::init<nb::handle>(), nb::keep_alive<1, 2>());
 
   nb::class_<Recorder>(scope, "Recorder")
@@ -177,9 +202,10 @@ void bind_recorder(nb::module_& scope) {
              aten::Arguments arguments;
              for (const auto [key, value] : given) {
                const auto name = nb::cast<std::string>(key);
-               arguments[name] = name == "dtype" && !value.is_none()
-                                     ? to_dtype(nb::cast<std::string_view>(value))
-                                     : to_argument(value);
+               arguments[name] =
+                   name == "dtype" && !value.is_none() && !aten::part_type(to_argument(value))
+                       ? to_dtype(nb::cast<std::string_view>(value))
+                       : to_argument(value);
              }
              return from_argument(self.call(op, arguments, line));
            })

@@ -357,7 +357,7 @@ def test_another_default_dtype_is_refused():
         (lambda x: torch.from_numpy(x.numpy()), "elements in Python"),
         (lambda x: setattr(x + 1, "data", x), r"\.data"),
         (lambda x: x.unsqueeze_(0), "aten.unsqueeze_"),
-        (lambda x: x.to(torch.complex64), "complex64"),
+        (lambda x: x.to(torch.complex64).prod(), "complex numbers"),
         (lambda x: object(), "result is a object"),
         (lambda x: 1 / 0, "ZeroDivisionError"),
     ],

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from supple import _core
+from supple import _complex, _core
 from supple._dynamo import traced
 from supple.errors import InputError
 
@@ -61,7 +61,7 @@ def device_of(node: Node) -> torch.device | None:
 @functools.cache
 def _is_supported(dtype: torch.dtype) -> bool:
     try:
-        _core.Held(torch.empty(0, dtype=dtype, device="cpu"))
+        _core.Held(_complex.as_pairs(torch.empty(0, dtype=dtype, device="cpu")))
     except InputError:
         return False
     return True

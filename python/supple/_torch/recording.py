@@ -10,10 +10,11 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from supple import _core
+from supple import _complex, _core
 from supple._torch import symbols
 from supple._torch.control_flow import CONTROL_FLOW
 from supple._torch.example import Example
+from supple._torch.fourier import FOURIER_HANDLERS
 from supple._torch.functions import HANDLERS
 from supple._torch.location import user_line
 from supple._torch.operators import Operators
@@ -91,11 +92,21 @@ class Recording:
 
     def _add_held(self, tensor: torch.Tensor) -> _core.Tensor:
         held = self.held.take(tensor)
+        kind = _complex.kind_of(tensor)
         if name := self.state.name_of(tensor):
-            dtype = str(tensor.dtype).removeprefix("torch.")
-            return self.recorder.add_state(name, dtype, list(tensor.shape))
+            dtype = str(tensor.dtype.to_real()).removeprefix("torch.")
+            shape = [*tensor.shape, 2] if kind else list(tensor.shape)
+            return self.viewed_as(kind, self.recorder.add_state(name, dtype, shape))
         self._constants.append(tensor)
-        return self.recorder.add_held(held)
+        return self.viewed_as(kind, self.recorder.add_held(held))
+
+    def viewed_as(self, complex_kind: str | None, handle: _core.Tensor) -> _core.Tensor:
+        """Undoes `_complex.as_pairs`."""
+        if complex_kind:
+            handle = self.recorder.call("view_as_complex", {"self": handle}, user_line())
+            if "conjugated" in complex_kind:
+                handle = self.recorder.call("_conj", {"self": handle}, user_line())
+        return handle
 
     def written_constants(self) -> list[torch.Tensor]:
         return [self._constants[number] for number in self.recorder.written_held()]
@@ -157,7 +168,7 @@ class _Functions(TorchFunctionMode):
         if isinstance(function, torch._ops.HigherOrderOperator) and function.name() in CONTROL_FLOW:
             with self:
                 return CONTROL_FLOW[function.name()](self.recording, *args, **(kwargs or {}))
-        if handler := HANDLERS.get(function):
+        if handler := HANDLERS.get(function) or FOURIER_HANDLERS.get(function):
             with torch._C.DisableTorchFunction():
                 if function in READERS:
                     args = (self.recording.as_placeholder(args[0]), *args[1:])

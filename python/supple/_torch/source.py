@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from supple import _core, _tree
+from supple import _complex, _core, _tree
 from supple._call import Call
 from supple._convention import Convention, bind, describe, name_at
 from supple._torch import symbols
@@ -38,7 +38,7 @@ class TorchSource:
         self._fixed_sizes: dict[tuple[str, int], int] = {}
 
     def state(self, name: str) -> Any:
-        return self._state[name]
+        return _complex.as_pairs(self._state[name])
 
     def add_variant(self, native: _core.Module, call: Call) -> None:
         args, kwargs = call.args, call.kwargs
@@ -139,7 +139,11 @@ class TorchSource:
             if not varies:
                 shape[axis] = self._fixed_sizes.setdefault((path, axis), size)
         dtype = str(value.dtype).removeprefix("torch.")
-        return recording.from_core(recording.recorder.add_input(path, dtype, shape, names))
+        if value.kind:
+            dtype = "float32" if dtype == "complex64" else "float64"
+            shape, names = [*shape, 2], [*names, ""]
+        handle = recording.recorder.add_input(path, dtype, shape, names)
+        return recording.from_core(recording.viewed_as(value.kind, handle))
 
 
 def _run_model(model: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -166,6 +170,9 @@ def _finish(recording: Recording, result: Any, caches: CacheUpdates) -> _tree.Sp
     def leaf(path: str, value: Any) -> _tree.Spec | None:
         if not isinstance(value, (torch.Tensor, *symbols.SYMBOLIC)):
             return None
+        if kind := _complex.kind_of(value):
+            outputs.append(recording.call("view_as_real", self=value).handle)
+            return [kind]
         outputs.append(recording.to_core(value))
         return _tree.TENSOR if isinstance(value, torch.Tensor) else ["item"]
 
@@ -179,7 +186,9 @@ def _finish(recording: Recording, result: Any, caches: CacheUpdates) -> _tree.Sp
 
 def _outline(value: Any) -> Any:
     is_tensor = hasattr(value, "dtype") and not isinstance(value, float)
-    return SimpleNamespace(shape=value.shape, dtype=value.dtype) if is_tensor else value
+    if not is_tensor:
+        return value
+    return SimpleNamespace(shape=value.shape, dtype=value.dtype, kind=_complex.kind_of(value))
 
 
 def _parameters(model: Callable[..., Any]) -> list[inspect.Parameter]:

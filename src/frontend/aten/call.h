@@ -19,10 +19,19 @@ struct Number {
   }
 };
 
-/// An argument or a result. Devices, layouts and memory formats are strings.
+/// A complex tensor, as the real one with a last axis of 2 that `view_as_real` gives.
+struct Complex {
+  Tensor pairs;
+};
+struct ComplexNumber {
+  double re, im;
+};
+
+/// An argument or a result. Devices, layouts, memory formats and complex types are strings.
 struct Argument {
   using List = std::vector<Argument>;
-  std::variant<std::monostate, Tensor, Number, DType, std::string, List> content;
+  std::variant<std::monostate, Tensor, Number, DType, std::string, List, Complex, ComplexNumber>
+      content;
 
   Argument() = default;
   // NOLINTBEGIN(google-explicit-constructor)
@@ -135,5 +144,7 @@ Table resampling_operators();
 Table sorting_operators();
 Table random_operators();
 Table recurrent_operators();
+Table complex_operators();
+Table fourier_operators();
 
 }  // namespace supple::aten

@@ -1,5 +1,7 @@
 #include "frontend/aten/dispatch.h"
 
+#include "frontend/aten/complex.h"
+
 namespace supple::aten {
 namespace {
 
@@ -10,7 +12,8 @@ const Table& table() {
          {pointwise_operators, view_operators, creation_operators, indexing_operators,
           reduction_operators, network_operators, normalization_operators, scatter_operators,
           statistics_operators, linear_algebra_operators, gradient_operators, resampling_operators,
-          sorting_operators, random_operators, recurrent_operators}) {
+          sorting_operators, random_operators, recurrent_operators, complex_operators,
+          fourier_operators}) {
       merged.merge(part());
     }
     return merged;
@@ -78,6 +81,8 @@ bool is_supported(std::string_view name) {
 }
 
 void derive_layout(const Argument& result, const Argument& operands, bool is_modelled) {
+  if (const auto* z = result.find<Complex>()) return derive_layout(z->pairs, operands, false);
+  if (const auto* z = operands.find<Complex>()) return derive_layout(result, z->pairs, false);
   if (const auto* results = result.find<Argument::List>()) {
     for (const Argument& each : *results) derive_layout(each, operands, is_modelled);
   } else if (const auto* list = operands.find<Argument::List>()) {
@@ -88,6 +93,7 @@ void derive_layout(const Argument& result, const Argument& operands, bool is_mod
 }
 
 Argument dispatch(Graph& graph, std::string_view name, const Arguments& arguments) {
+  if (involves_complex(arguments)) return dispatch_complex(graph, name, arguments);
   const Call call(graph, arguments);
   if (const std::optional<Argument> computed = compute(graph, name, arguments)) {
     const Argument& result = *computed;

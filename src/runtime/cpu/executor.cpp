@@ -99,6 +99,7 @@ class CpuExecutor : public Executor {
     switch (routine) {
       case format::Routine::Sort: return cpu::sort(call);
       case format::Routine::Suppress: return cpu::suppress(call);
+      case format::Routine::Fourier: return cpu::fourier(call);
       default: throw InternalError("the CPU has no such routine");
     }
   }

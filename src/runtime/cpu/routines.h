@@ -45,5 +45,6 @@ void for_each_task(int64_t tasks, int64_t work, int threads, const Body& body,
 
 void sort(const RoutineCall& call);
 void suppress(const RoutineCall& call);
+void fourier(const RoutineCall& call);
 
 }  // namespace supple::runtime::cpu
