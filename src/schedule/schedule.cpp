@@ -6,6 +6,22 @@
 
 namespace supple {
 
+namespace {
+
+/// A reshape may give an output sizes that are unknown while its elements are computed.
+bool binds_any(std::span<const Step> steps, const Shape& shape) {
+  for (const Step& step : steps) {
+    for (const Size bound : step.node ? symbols_bound_by(*step.node) : Sizes()) {
+      for (const Size size : shape) {
+        if (std::ranges::count(size.variables(), bound.name(), &Size::name) > 0) return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
 std::vector<Step> schedule(const Graph& graph) {
   const Values nodes = graph.live_nodes();
   Values required;
@@ -31,7 +47,8 @@ std::vector<Step> schedule(const Graph& graph) {
   // Each output is the caller's own, so an input, a constant or a repeat is copied.
   for (int i = 0; i < std::ssize(graph.outputs); ++i) {
     const Value value = storage_of(graph.outputs[i].value);
-    if (step_of[value] > 0 && steps[step_of[value] - 1].output < 0) {
+    if (step_of[value] > 0 && steps[step_of[value] - 1].output < 0 &&
+        !binds_any(std::span(steps).subspan(step_of[value]), graph.outputs[i].value.shape())) {
       steps[step_of[value] - 1].output = i;
     } else {
       steps.push_back({.kernel = map_kernel(value), .output = i});

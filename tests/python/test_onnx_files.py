@@ -133,9 +133,8 @@ def test_a_wrong_node_is_named(body, problem):
 @pytest.mark.parametrize(
     ("inputs", "problem"),
     [
-        ("float[] x", "rank is not given"),
         ("string[2] x", "string is not supported"),
-        ("seq(float[2]) x", "only tensors"),
+        ("map(int64, float[2]) x", "only tensors"),
         ("float[2] x, float[3] x", "defined twice"),
     ],
 )

@@ -114,3 +114,11 @@ def test_scatters_that_threads_share():
     for shape in [(3, 50), (2, 51), (301, 1001)]:
         inputs = torch.randint(-9, 9, shape).float(), torch.randint(50, shape)
         assert_close(module(*map(fenced, inputs)), model(*inputs))
+
+
+def test_a_result_takes_a_shape_that_is_read_after_it_is_computed():
+    def model(x, rows):
+        return x.exp().view(rows.item(), -1)
+
+    inputs = torch.randn(12), torch.tensor(3)
+    assert_close(supple.compile(model, inputs)(*inputs), model(*inputs))
