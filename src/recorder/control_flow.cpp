@@ -35,6 +35,8 @@ Argument Recorder::imported(const Argument& argument) {
     for (const Argument& item : *list) items.push_back(imported(item));
     return items;
   }
+  if (const auto* z = argument.find<aten::Complex>())
+    return aten::Complex{imported(z->pairs).as<Tensor>()};
   const auto* tensor = argument.find<Tensor>();
   if (tensor == nullptr || &tensor->graph() == current_) return argument;
   const Value value = value_of(argument);
