@@ -8,32 +8,37 @@ import sys
 import warnings
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
 
 import workloads
 
 
-def onnx_file(name: str, workload: workloads.Workload) -> Path:
+def _dynamo_options(workload: workloads.Workload) -> dict[str, Any]:
+    return {"dynamic_shapes": workload.dynamic_shapes, "external_data": False, "verbose": False}
+
+
+def _tracing_options(workload: workloads.Workload) -> dict[str, Any]:
+    axes = {f"x{i}": list(shape or ()) for i, shape in enumerate(workload.dynamic_shapes)}
+    return {"input_names": list(axes), "dynamic_axes": axes, "opset_version": 20}
+
+
+def onnx_file(name: str, workload: workloads.Workload, dynamo: bool = True) -> Path:
+    """`dynamo` chooses between PyTorch's two exporters."""
     versions = [
         version(package) for package in ("torch", "torchvision", "transformers", "onnxscript")
     ]
     key = hashlib.sha256(Path(workloads.__file__).read_bytes() + " ".join(versions).encode())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "supple" / "onnx"
-    path = cache / f"{name}-{key.hexdigest()[:12]}.onnx"
+    path = cache / f"{name}-{'dynamo' if dynamo else 'traced'}-{key.hexdigest()[:12]}.onnx"
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}.onnx")
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
             warnings.simplefilter("ignore")
-            torch.onnx.export(
-                workload.model,
-                workload.example,
-                draft,
-                dynamic_shapes=workload.dynamic_shapes,
-                external_data=False,
-                verbose=False,
-            )
+            options = _dynamo_options(workload) if dynamo else _tracing_options(workload)
+            torch.onnx.export(workload.model, workload.example, draft, dynamo=dynamo, **options)
         draft.replace(path)
     return path

@@ -76,7 +76,7 @@ class Stats:
     compilations: int
     """One for each variant compiled."""
     fallbacks: int = 0
-    """Runs of an operator in PyTorch, under `torch.compile`. `supple.compile` never falls back."""
+    """Runs in PyTorch, under `torch.compile` or `accelerate`. `supple.compile` has none."""
     flushes: int = 0
     """Runs of lazily recorded work, of which `supple.compile` has none."""
 
