@@ -60,7 +60,7 @@ target_link_libraries(supple_compiler PUBLIC supple_runtime PRIVATE supple::llvm
 
 supple_sources(cli_sources src/cli)
 add_executable(supple ${cli_sources})
-target_link_libraries(supple PRIVATE supple_compiler)
+target_link_libraries(supple PRIVATE supple_compiler ZLIB::ZLIB)
 if(SKBUILD)
   install(TARGETS supple DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 else()

@@ -26,7 +26,7 @@ test: build
 	$(BUILD)/supple_tests --gtest_brief=1
 	$(RUN) python -m pytest -q -m "not full and not gpu"
 
-test-full: build
+test-full: build $(VENV)/requirements-full.txt
 	$(BUILD)/supple_tests --gtest_brief=1
 	$(RUN) python -m pytest -q -m "not gpu"
 
@@ -52,6 +52,7 @@ lint: build
 
 docs: build
 	$(RUN) python scripts/list_operators.py > docs/operators.md
+	$(RUN) python scripts/list_aten_parameters.py > src/frontend/mlir/aten_parameters.inc
 
 format: $(VENV)/requirements-dev.txt
 	scripts/install-system-packages clang-format-$(CLANG_VERSION)
@@ -69,6 +70,10 @@ $(BUILD)/build.ninja: | $(VENV)/requirements-dev.txt
 # The copy records what is installed.
 $(VENV)/requirements-dev.txt: requirements-dev.txt | system
 	test -x "$(VENV)/bin/pip" || $(PYTHON) -m venv "$(VENV)"
+	cmp -s $< "$@" || "$(VENV)/bin/python" -m pip install --progress-bar off -r $<
+	cp $< "$@"
+
+$(VENV)/requirements-full.txt: requirements-full.txt $(VENV)/requirements-dev.txt
 	cmp -s $< "$@" || "$(VENV)/bin/python" -m pip install --progress-bar off -r $<
 	cp $< "$@"
 

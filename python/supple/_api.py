@@ -31,7 +31,7 @@ def compile(
 
     Args:
         model: A `torch.nn.Module` or a function, an exported program, an `onnx.ModelProto`, or
-            the path of an `.onnx` or `.pt2` file. Its weights are copied.
+            the path of an `.onnx`, `.mlir` or `.pt2` file. Its weights are copied.
         example_inputs: For a module or a function, a tuple of arguments or a mapping of keyword
             arguments. Without them, the first call is the example.
         dynamic_shapes: Which dimensions vary, in the form that `torch.export` takes. By default,

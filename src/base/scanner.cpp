@@ -20,8 +20,8 @@ bool is_word(char letter) {
 
 }  // namespace
 
-Scanner::Scanner(std::string_view text, std::string source_name)
-    : text_(text), source_name_(std::move(source_name)) {
+Scanner::Scanner(std::string_view text, std::string source_name, std::string_view comment_start)
+    : text_(text), comment_start_(comment_start), source_name_(std::move(source_name)) {
   if (text_.starts_with("\xEF\xBB\xBF")) text_.remove_prefix(3);
   if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF"))
     throw SyntaxError("{} is in UTF-16; save it as UTF-8", source_name_);
@@ -29,7 +29,7 @@ Scanner::Scanner(std::string_view text, std::string source_name)
 
 void Scanner::skip_space() {
   while (position_ < text_.size()) {
-    if (text_[position_] == '#') {
+    if (text_.substr(position_).starts_with(comment_start_)) {
       position_ = std::min(text_.find_first_of(kLineEnds, position_), text_.size());
     } else if (is_space(text_[position_])) {
       ++position_;
@@ -43,6 +43,12 @@ void Scanner::skip_space() {
 size_t Scanner::position() {
   skip_space();
   return position_;
+}
+
+std::string_view Scanner::take_bytes(size_t count) {
+  const std::string_view taken = rest().substr(0, count);
+  position_ += taken.size();
+  return taken;
 }
 
 bool Scanner::at_line_start() {
@@ -105,7 +111,14 @@ std::string Scanner::quoted() {
   std::string result;
   while (position_ < text_.size() && text_[position_] != '"' && !is_line_end(text_[position_])) {
     unsigned char letter = text_[position_++];
-    if (letter == '\\') {
+    constexpr std::string_view kEscapes = "nt\"\\", kEscaped = "\n\t\"\\";
+    const size_t escape = letter == '\\' && position_ < text_.size()
+                              ? kEscapes.find(text_[position_])
+                              : std::string_view::npos;
+    if (escape != std::string_view::npos) {
+      letter = kEscaped[escape];
+      ++position_;
+    } else if (letter == '\\') {
       const std::string_view digits = text_.substr(position_, 2);
       const auto read = std::from_chars(digits.data(), digits.data() + digits.size(), letter, 16);
       if (read.ptr - digits.data() != 2) {

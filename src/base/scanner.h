@@ -13,16 +13,23 @@ class SyntaxError : public CompileError {
   using CompileError::CompileError;
 };
 
-/// Reads tokens from text, skipping spaces and `#` comments. Errors show the line and a caret.
+/// Reads tokens from text, skipping spaces and comments. Errors show the line and a caret.
 class Scanner {
  public:
-  explicit Scanner(std::string_view text, std::string source_name = "text");
+  explicit Scanner(std::string_view text, std::string source_name = "text",
+                   std::string_view comment_start = "#");
 
   bool at_end();
   /// Whether the next token is the first of its line.
   bool at_line_start();
   /// Where the next token starts.
   size_t position();
+  /// Goes back, or on, to a position.
+  void seek(size_t position) { position_ = token_start_ = position; }
+  /// The text from the next token on.
+  std::string_view rest() { return text_.substr(position()); }
+  /// Takes the next `count` bytes, whatever they are.
+  std::string_view take_bytes(size_t count);
   /// Whether the next character is this one.
   bool peek(char letter);
   bool peek_digit();
@@ -34,7 +41,7 @@ class Scanner {
   /// Everything up to the next space, comma or closing bracket.
   std::string_view number();
   int64_t integer();
-  /// Reads what `quote` wrote.
+  /// Reads what `quote` wrote, and the escapes \n, \t, \" and a doubled backslash.
   std::string quoted();
 
   /// Points at the word or number just read, or else at the token that was not accepted.
@@ -46,7 +53,7 @@ class Scanner {
   template <class Predicate>
   std::string_view take(Predicate belongs, std::string_view expected);
 
-  std::string_view text_;
+  std::string_view text_, comment_start_;
   std::string source_name_;
   size_t position_ = 0, token_start_ = 0;
 };

@@ -1,10 +1,13 @@
 #include "cli/commands.h"
 
+#include <random>
+#include <sstream>
+
 #include "base/file.h"
 #include "cli/npy.h"
+#include "cli/sources.h"
 #include "driver/driver.h"
-#include "frontend/onnx/import.h"
-#include "graph/text.h"
+#include "frontend/model_file.h"
 
 namespace supple::cli {
 namespace {
@@ -12,11 +15,37 @@ namespace {
 using runtime::Module;
 using runtime::Tensor;
 
-std::string extension_of(const std::string& path) {
-  std::string extension = std::filesystem::path(path).extension().string();
-  for (char& letter : extension)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return extension;
+void write_text(const std::string& path, const std::string& text) {
+  write_file_atomically(path, {std::as_bytes(std::span(text))});
+}
+
+void refuse_overwriting_model(const Request& request, const std::string& path) {
+  if (std::error_code missing; std::filesystem::equivalent(path, request.model, missing))
+    throw Error("{} is the model itself; choose another output", path);
+}
+
+void save_reproducer(const Request& request, std::string_view pass, const Graph& graph) {
+  try {
+    write_text(request.reproducer,
+               fmt::format("{}{} {}\n{}", kReproducer, pass, find_target(request.target).name,
+                           to_text(graph, Detail::Complete)));
+    fmt::print(stderr, "supple: replay this failure with `supple opt {}`\n", request.reproducer);
+  } catch (const Error& error) {
+    fmt::print(stderr, "supple: {}\n", error.what());
+  }
+}
+
+/// A reproducer names its own pass and target, unless the command line does.
+Request with_replay(Request request) {
+  if (!request.passes.empty() || !std::filesystem::is_regular_file(request.model)) return request;
+  const Bytes text = read_file(request.model);
+  if (!text.text().starts_with(kReproducer)) return request;
+  std::istringstream line(std::string(
+      text.text().substr(kReproducer.size(), text.text().find('\n') - kReproducer.size())));
+  std::string target;
+  line >> request.passes.emplace_back() >> target;
+  if (request.target.empty()) request.target = target;
+  return request;
 }
 
 CompileOptions options_of(const Request& request) {
@@ -29,30 +58,29 @@ CompileOptions options_of(const Request& request) {
   if (request.threads > 0) options.threads = request.threads;
   if (request.print_before) options.before_pass = printer("before");
   if (request.print_after) options.after_pass = printer("after");
+  if (!request.reproducer.empty()) {
+    refuse_overwriting_model(request, request.reproducer);
+    options.on_failure = std::bind_front(save_reproducer, request);
+  }
   return options;
 }
 
-std::unique_ptr<Graph> read_graph(const Request& request, Digests digests) {
-  const std::string& path = request.model;
-  const Bytes bytes = read_file(path);
-  const std::string extension = extension_of(path);
-  if (extension == ".pt2")
-    throw CompileError("{} needs PyTorch: compile it with supple.compile in Python", path);
-  if (extension == ".ir") return parse_graph(bytes.text(), path, digests);
-  return onnx::import_model(bytes, {path, !request.ignore_dimension_names}).graph;
-}
-
-std::unique_ptr<Module> compile_model(const Request& request, Digests digests) {
-  Compiled compiled = compile(*read_graph(request, digests), options_of(request));
+std::unique_ptr<Module> compile_model(const Request& request, Digests digests,
+                                      std::vector<Input>* example) {
+  Compiled compiled = compile(*read_graph(request, digests, example), options_of(request));
   auto module = std::make_unique<Module>();
   module->add_variant(std::move(compiled.plan), compiled.blobs);
   return module;
 }
 
-std::unique_ptr<Module> open_module(const Request& request, Digests digests) {
+std::unique_ptr<Module> open_module(const Request& request, Digests digests,
+                                    std::vector<Input>* example) {
   const std::string extension = extension_of(request.model);
-  if (extension == ".onnx" || extension == ".ir" || extension == ".pt2")
-    return compile_model(request, digests);
+  if (extension == ".onnx" || extension == ".ir" || extension == ".pt2" ||
+      extension.starts_with(".mlir"))
+    return compile_model(request, digests, example);
+  if (request.demote_integers)
+    throw Error("{} is compiled already, so its integers cannot be demoted", request.model);
   std::unique_ptr<Module> module = Module::load(request.model);
   const std::string& target = module->variant(0).plan().target;
   if (!request.target.empty() && find_target(request.target).name != target) {
@@ -61,39 +89,98 @@ std::unique_ptr<Module> open_module(const Request& request, Digests digests) {
   return module;
 }
 
-/// A module, and the inputs to call it with.
-struct Session {
-  Session(const Request& request, Digests digests)
-      : module(open_module(request, digests)), options{options_of(request).threads} {
-    for (const std::string& path : request.inputs) inputs.push_back(read_npy(path));
-    for (const Tensor& input : inputs) views.push_back(input.view());
-  }
-  std::vector<Tensor> run() const { return module->run(views, options); }
+/// The inputs of a command that only compiles, if it has any.
+class OptionalExample {
+ public:
+  explicit OptionalExample(const Request& request) : inputs_(read_inputs(request.inputs)) {}
+  std::vector<Input>* get() { return inputs_.empty() ? nullptr : &inputs_; }
 
-  std::unique_ptr<Module> module;
-  runtime::RunOptions options;
-  std::vector<Tensor> inputs;
-  std::vector<runtime::TensorView> views;
+ private:
+  std::vector<Input> inputs_;
+};
+
+/// A module, and the inputs to call it with.
+class Session {
+ public:
+  Session(const Request& request, Digests digests)
+      : inputs_(read_inputs(request.inputs)),
+        module_(open_module(request, digests, &inputs_)),
+        options_{options_of(request).threads} {
+    // A branch on a random number must see the same one in every variant.
+    options_.seed = std::random_device()();
+    // Variants may differ in their inputs.
+    std::exception_ptr mismatch;
+    for (size_t variant = 0; variant < module_->variant_count(); ++variant) {
+      try {
+        candidates_.push_back(bind(variant));
+      } catch (const InputError&) {
+        if (!mismatch) mismatch = std::current_exception();
+      }
+    }
+    if (candidates_.empty()) std::rethrow_exception(mismatch);
+  }
+
+  /// Runs the first variant that takes the call, and adds to `launch_times` if they are given.
+  std::vector<Tensor> run(std::vector<std::chrono::nanoseconds>* launch_times = nullptr) {
+    options_.launch_times = launch_times;
+    std::vector<runtime::Refusal> refusals;
+    for (auto each = candidates_.begin(); each != candidates_.end(); ++each) {
+      std::vector<Tensor> outputs;
+      std::optional<runtime::Refusal> refusal =
+          module_->try_run(each->variant, each->views, outputs, options_);
+      if (!refusal) {
+        candidates_.erase(candidates_.begin(), each);
+        return outputs;
+      }
+      refusals.push_back(std::move(*refusal));
+    }
+    throw InputError(runtime::describe_refusals(refusals));
+  }
+
+  int threads() const { return options_.threads; }
+  /// That of the variant that took the last call.
+  const format::VariantT& plan() const {
+    return module_->variant(candidates_.front().variant).plan();
+  }
+
+ private:
+  struct Candidate {
+    size_t variant;
+    std::vector<runtime::TensorView> views{};
+  };
+
+  Candidate bind(size_t variant) const {
+    const format::VariantT& plan = module_->variant(variant).plan();
+    std::vector<std::string> names;
+    for (const auto& input : std::span(plan.inputs).first(plan.inputs.size() - plan.state_inputs)) {
+      // IR text may leave names out, or repeat them.
+      const bool is_distinct = !input->name.empty() && std::ranges::count(names, input->name) == 0;
+      names.push_back(is_distinct ? input->name : fmt::format("#{}", names.size()));
+    }
+    const std::vector<Input> named = name_inputs(inputs_, names);
+    Candidate candidate{variant};
+    for (const std::string& name : names)
+      candidate.views.push_back(
+          inputs_[std::ranges::find(named, name, &Input::name) - named.begin()].tensor.view());
+    return candidate;
+  }
+
+  std::vector<Input> inputs_;
+  std::unique_ptr<Module> module_;
+  runtime::RunOptions options_;
+  std::vector<Candidate> candidates_;
 };
 
 double milliseconds(std::chrono::nanoseconds time) {
   return std::chrono::duration<double, std::milli>(time).count();
 }
 
-/// Times every launch of the variant that takes the call.
 void print_profile(Session& session, size_t calls) {
-  for (size_t variant = 0; variant < session.module->variant_count(); ++variant) {
-    std::vector<Tensor> outputs;
-    if (session.module->try_run(variant, session.views, outputs, session.options)) continue;
-    std::vector<std::chrono::nanoseconds> times;
-    session.options.launch_times = &times;
-    for (size_t i = 0; i < calls; ++i)
-      session.module->try_run(variant, session.views, outputs, session.options);
-    for (size_t i = 0; i < times.size(); ++i) {
-      fmt::print("{:10.4f} ms  {}\n", milliseconds(times[i]) / static_cast<double>(calls),
-                 session.module->variant(variant).plan().launches[i]->description);
-    }
-    return;
+  std::vector<std::chrono::nanoseconds> times;
+  for (size_t i = 0; i < calls; ++i) session.run(&times);
+  for (size_t i = 0; i < times.size(); ++i) {
+    fmt::print("{:10.4f} ms  {}\n", milliseconds(times[i]) / static_cast<double>(calls),
+               session.plan().launches[i]->description);
   }
 }
 
@@ -104,9 +191,8 @@ void compile_command(const Request& request) {
       request.outputs.empty()
           ? std::filesystem::path(request.model).replace_extension(".supple").string()
           : request.outputs[0];
-  if (std::error_code missing; std::filesystem::equivalent(path, request.model, missing))
-    throw Error("{} is the model itself; choose another output", path);
-  compile_model(request, Digests::Refuse)->save(path);
+  refuse_overwriting_model(request, path);
+  compile_model(request, Digests::Refuse, OptionalExample(request).get())->save(path);
 }
 
 void run_command(const Request& request) {
@@ -139,15 +225,17 @@ void bench_command(const Request& request) {
   const double first = times.front();
   std::ranges::sort(times);
   fmt::print("{} calls on {} threads: median {:.4f} ms, fastest {:.4f} ms, first {:.4f} ms\n",
-             times.size(), session.options.threads, times[times.size() / 2], times.front(), first);
+             times.size(), session.threads(), times[times.size() / 2], times.front(), first);
   if (request.profile) print_profile(session, times.size());
 }
 
 void inspect_command(const Request& request) {
-  fmt::print("{}", open_module(request, Digests::AsZeros)->explain());
+  fmt::print("{}",
+             open_module(request, Digests::AsZeros, OptionalExample(request).get())->explain());
 }
 
-void opt_command(const Request& request) {
+void opt_command(const Request& typed) {
+  const Request request = with_replay(typed);
   CompileOptions options = options_of(request);
   options.verify = true;
   std::vector<std::string> passes;
@@ -156,10 +244,10 @@ void opt_command(const Request& request) {
                       std::back_inserter(passes));
   // A file is written with every constant in full, where zeros would pass for the real values.
   const Digests digests = request.outputs.empty() ? Digests::AsZeros : Digests::Refuse;
-  const std::unique_ptr<Graph> graph = run_passes(*read_graph(request, digests), passes, options);
+  const std::unique_ptr<Graph> graph =
+      run_passes(*read_graph(request, digests, OptionalExample(request).get()), passes, options);
   if (request.outputs.empty()) return fmt::print("{}", to_text(*graph));
-  const std::string text = to_text(*graph, Detail::Complete);
-  write_file_atomically(request.outputs[0], {std::as_bytes(std::span(text))});
+  write_text(request.outputs[0], to_text(*graph, Detail::Complete));
 }
 
 }  // namespace supple::cli

@@ -65,6 +65,8 @@ Header parse_header(std::string_view text) {
   return header;
 }
 
+}  // namespace
+
 runtime::Tensor parse_npy(const Bytes& file) {
   constexpr size_t kLengthAt = 8;
   if (!file.text().starts_with(kMagic) || file.size() < kLengthAt + sizeof(uint32_t))
@@ -99,17 +101,6 @@ runtime::Tensor parse_npy(const Bytes& file) {
     tensor.bytes = runtime::pack({tensor.bytes.data(), tensor.dtype, tensor.shape, strides});
   }
   return tensor;
-}
-
-}  // namespace
-
-runtime::Tensor read_npy(const std::filesystem::path& path) {
-  const Bytes file = read_file(path);
-  try {
-    return parse_npy(file);
-  } catch (const Error& error) {
-    throw InputError("cannot read {}: {}", path.string(), error.what());
-  }
 }
 
 void write_npy(const std::filesystem::path& path, const runtime::Tensor& tensor) {

@@ -6,8 +6,8 @@
 
 namespace supple::cli {
 
-/// Reads any byte order and either memory order. Throws InputError.
-runtime::Tensor read_npy(const std::filesystem::path& path);
+/// Reads any byte order and either memory order. Throws Error.
+runtime::Tensor parse_npy(const Bytes& file);
 void write_npy(const std::filesystem::path& path, const runtime::Tensor& tensor);
 
 }  // namespace supple::cli

@@ -4,6 +4,7 @@
 
 #include "cpu/codegen.h"
 #include "cuda/codegen.h"
+#include "driver/blame.h"
 #include "graph/builder.h"
 #include "graph/rewrite.h"
 #include "passes/passes.h"
@@ -88,6 +89,25 @@ std::unique_ptr<Graph> run_inside_out(const Pass& pass, const Graph& graph,
   return pass.run(*rewrite(graph, in_regions), options);
 }
 
+std::unique_ptr<Graph> run_pass(const Pass& pass, const Graph& graph, const CompileOptions& options,
+                                bool verifies) {
+  std::unique_ptr<Graph> result;
+  try {
+    result = run_inside_out(pass, graph, options);
+    if (verifies) verify(*result);
+    return result;
+  } catch (const std::exception& error) {
+    if (options.on_failure) options.on_failure(pass.name, graph);
+    // The verifier names the place itself.
+    const std::string place = result ? "" : place_to_blame(graph, [&](const Graph& part) {
+      run_inside_out(pass, part, options);
+    });
+    const bool lacks_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+    throw CompileError("in the pass {}: {}{}{}", pass.name, place, place.empty() ? "" : ": ",
+                       lacks_memory ? "there is not enough memory" : error.what());
+  }
+}
+
 }  // namespace
 
 std::span<const Pass> all_passes() { return kPasses; }
@@ -108,12 +128,7 @@ std::unique_ptr<Graph> run_passes(const Graph& graph, const std::vector<std::str
     if (pass == kPasses.end()) throw CompileError("there is no pass named '{}'", name);
     const Graph& before = current ? *current : graph;
     if (options.before_pass) options.before_pass(name, before);
-    try {
-      current = run_inside_out(*pass, before, options);
-      if (verifies) verify(*current);
-    } catch (const Error& error) {
-      throw CompileError("in the pass {}: {}", name, error.what());
-    }
+    current = run_pass(*pass, before, options, verifies);
     if (options.after_pass) options.after_pass(name, *current);
   }
   return current ? std::move(current) : clone(graph);

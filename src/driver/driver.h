@@ -15,6 +15,8 @@ struct CompileOptions {
   bool verify = false;
   /// If set, these receive the name of each pass, and the graph before or after it.
   std::function<void(std::string_view, const Graph&)> before_pass{}, after_pass{};
+  /// If set, it receives the name of a pass that has failed, and the graph before it.
+  std::function<void(std::string_view, const Graph&)> on_failure{};
 };
 
 struct Pass {

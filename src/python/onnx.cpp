@@ -6,7 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/file.h"
-#include "frontend/onnx/import.h"
+#include "frontend/model_file.h"
 #include "python/bindings.h"
 #include "python/exchange.h"
 
@@ -24,14 +24,14 @@ struct Translated {
   nb::bytes content;
 };
 
-onnx::Model read(const Path& path, const nb::bytes& content) {
+ModelFile read(const Path& path, const nb::bytes& content) {
   Bytes bytes(nullptr, content.data(), content.size());
   try {
     if (path) bytes = read_file(*path);
   } catch (const Error& error) {
     throw CompileError(error.what());
   }
-  return onnx::read_named_model(bytes, path);
+  return {bytes, path};
 }
 
 nb::list describe(const std::vector<onnx::Declaration>& declarations, const onnx::Body& body) {
@@ -50,7 +50,8 @@ nb::list describe(const std::vector<onnx::Declaration>& declarations, const onnx
 }
 
 nb::tuple describe_model(const Path& path, const nb::bytes& content) {
-  const onnx::Model model = read(path, content);
+  const ModelFile file = read(path, content);
+  const onnx::Model& model = file.model();
   nb::dict details, properties;
   for (const auto& [key, text] : model.details) details[to_str(key)] = to_str(text);
   for (const auto& [key, text] : model.properties) properties[to_str(key)] = to_str(text);
@@ -64,7 +65,7 @@ std::optional<Translated> translate(const Path& path, const nb::bytes& content,
   onnx::ImportOptions options{path};
   if (shapes) options.example = {*shapes, std::bind_front(run_on_example, example)};
   try {
-    return Translated{onnx::import_model(read(path, content), options), content};
+    return Translated{read(path, content).import(options), content};
   } catch (const onnx::NeedsExample&) {
     return std::nullopt;
   }

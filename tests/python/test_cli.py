@@ -88,13 +88,186 @@ def test_the_graph_is_printed_around_each_pass():
     assert "# IR before" not in supple("compile", "model.onnx", "--print-ir-after-all").stderr
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--iree-hal-target-backends=llvm-cpu --iree-llvmcpu-target-cpu=host --iree-input-type=onnx",
+        "--iree-hal-target-device=local --iree-hal-local-target-device-backends=llvm-cpu",
+        "-iree-hal-target-backends=llvm-cpu -mlir-disable-threading",
+        "--mlir-disable-threading",
+    ],
+)
+def test_command_lines_written_for_iree(flags):
+    supple("compile", *flags.split(), "model.onnx", "-o", "model.vmfb")
+    assert_runs("model.vmfb")
+
+
+@pytest.mark.parametrize("dashes", ["-", "--"])
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_the_graph_is_printed_for_mlirs_flags(dashes, when):
+    printed = supple("compile", "model.onnx", f"{dashes}mlir-print-ir-{when}-all").stderr
+    assert set(re.findall(r"# IR (\w+)", printed)) == {when}
+
+
+def test_demoted_integers_never_wrap():
+    text = (
+        "(int64[n] x) => (half, sum) { wide = Add(x, big) half = Div(wide, big) sum = Add(x, x) }"
+    )
+    onnx.save(parse(text, big=2**40), "wide.onnx")
+    supple("compile", "wide.onnx", "--iree-input-demote-i64-to-i32")
+    assert "(x: i32[n]) -> (i32[n], i32[n])" in supple("inspect", "wide.supple").stdout
+    for x in [np.int32([-(2**30), 0, 2**30 - 1]), np.int32([])]:
+        np.save("x.npy", x)
+        supple("run", "wide.supple", "-i", "x.npy", "-o", "half.npy", "-o", "sum.npy")
+        np.testing.assert_array_equal(np.load("half.npy"), np.int32(x >= 0), strict=True)
+        np.testing.assert_array_equal(np.load("sum.npy"), x + x, strict=True)
+    for value in [2**30, -(2**30) - 1]:
+        problem = supple("run", "wide.supple", "-i", f"2xi32=0 {value}", status=1).stderr
+        assert f"output 1: the value {2 * value} does not fit in int32" in problem
+
+
+def test_a_constant_result_that_cannot_be_demoted_is_refused():
+    onnx.save(parse("(float[n] x) => (y) { y = Identity(big) }", big=2**40), "wide.onnx")
+    command = ["run", "wide.onnx", "--iree-input-demote-i64-to-i32", "-i", "1xf32"]
+    assert f"{2**40} does not fit" in supple(*command, status=1).stderr
+
+
+@pytest.mark.parametrize("demote", [False, True])
+def test_inputs_are_the_example_for_a_model_that_needs_one(demote):
+    text = "(float[n, m] x, int64[1] axes) => (y) { y = Unsqueeze(x, axes) }"
+    onnx.save(parse(text), "axes.onnx")
+    flags, axes = (["--iree-input-demote-i64-to-i32"], "1xi32") if demote else ([], "1xi64")
+    assert "--input" in supple("compile", "axes.onnx", *flags, status=1).stderr
+    inputs = ["-i", "x.npy", "-i", f"{axes}=1"]
+    assert "f32[3, 1, 4]" in supple("run", "axes.onnx", *flags, *inputs).stdout
+    supple("compile", "axes.onnx", *flags, *inputs)
+    assert "f32[5, 1, 2]" in supple("run", "axes.supple", "-i", "5x2xf32", *inputs[2:]).stdout
+
+
+def test_a_named_input_overrides_an_initializer():
+    model = parse("(float[2] w, float[2] x) => (y) { y = Sub(x, w) }", w=np.float32([1, 2]))
+    onnx.save(model, "old.onnx")
+    for extra, expected in [([], [9, 8]), (["-i", "w=2xf32=3 4"], [7, 6])]:
+        supple("run", "old.onnx", "-i", "2xf32=10", *extra, "-o", "y.npy")
+        assert np.load("y.npy").tolist() == expected
+
+
+def test_a_sequence_is_given_item_by_item():
+    text = "(seq(float[n]) s) => (y) { y = ConcatFromSequence<axis = 0>(s) }"
+    onnx.save(parse(text), "items.onnx")
+    supple("run", "items.onnx", "-i", "s.1=1xf32=3", "-i", "s.0=2xf32=1 2", "-o", "y.npy")
+    assert np.load("y.npy").tolist() == [1, 2, 3]
+
+
+@pytest.fixture
+def difference():
+    """A module for a - "b=c", and its inputs in each kind of file."""
+    model = parse("(float[n, 2] a, float[n, 2] b) => (y) { y = Sub(a, b) }")
+    model.graph.input[1].name = model.graph.node[0].input[1] = "b=c"
+    onnx.save(model, "sub.onnx")
+    supple("compile", "sub.onnx")
+    a, b = np.float32([[5, 7], [9, 11]]), np.float32([[1, 2], [3, 4]])
+    np.save("a.npy", a)
+    np.save("b=1.npy", b)
+    np.savez("ordered.npz", a, b)
+    np.savez_compressed("named.npz", **{"b=c": b, "a": np.asfortranarray(a)})
+    np.savez("one.npz", other=a)
+    onnx.save_tensor(onnx.numpy_helper.from_array(a, "unheard"), "a.pb")
+    onnx.save_tensor(onnx.helper.make_tensor("b=c", 1, b.shape, b.flatten()), "b.pb")
+    return a - b
+
+
+def test_inputs_by_name_and_in_every_form(difference):
+    for inputs in [
+        ["@a.npy", "b=1.npy"],
+        ["b=c=b=1.npy", "a=a.npy"],
+        ["b=c=b=1.npy", "a.npy"],
+        ["ordered.npz"],
+        ["named.npz"],
+        ["a=one.npz", "2x2xf32=[1 2][3 4]"],
+        ["b.pb", "a.pb"],
+        ["b=c=2x2xf32=[[1, 2.0], [+3, 4e0]]", "2x2xf32=5,7,9,11"],
+    ]:
+        supple("run", "sub.supple", *(f"--input={each}" for each in inputs), "-o", "y.npy")
+        np.testing.assert_array_equal(np.load("y.npy"), difference, str(inputs), strict=True)
+
+
+def test_inputs_that_do_not_fit_are_refused(difference):
+    Path("empty.pb").touch()
+    for inputs, problem in [
+        (["c=a.npy", "a.npy"], "no input 'c'; its inputs are a, b=c"),
+        (["a=a.npy", "a=a.npy"], "'a' is given twice"),
+        (["a=a.npy"], "'b=c' is missing"),
+        (["a=named.npz"], "one name to 2 arrays"),
+        (["a=missing.npy"], "missing.npy: No such file"),
+        (["2x2xf32=1 2 3"], "4 elements, but it has 3 values"),
+        (["2xi8=1 128"], "'128' is not a value of type i8"),
+        (["2xf16=1 70000"], "'70000' is not a value of type f16"),
+        (["2xf33=[1 2]"], "no literal"),
+        (["9999999999x9999999999xf32"], "cannot read"),
+        (["empty.pb"], "not an ONNX tensor"),
+    ]:
+        arguments = [f"--input={each}" for each in inputs]
+        assert problem in supple("run", "sub.supple", *arguments, status=1).stderr
+
+
+def test_a_damaged_archive_or_tensor_is_refused(difference):
+    for name in ["named.npz", "ordered.npz", "a.pb"]:
+        content = Path(name).read_bytes()
+        flipped = [content[:80] + bytes([content[80] ^ 1]) + content[81:]] if "z" in name else []
+        for each in flipped + [content[:length] for length in range(2, len(content), 23)]:
+            Path(name).write_bytes(each)
+            assert f"cannot read {name}" in supple("run", "sub.supple", "-i", name, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("literal", "expected"),
+    [
+        ("f64=-0.1", np.float64(-0.1)),
+        ("3xi1=true 0 1", np.array([True, False, True])),
+        ("2xui64=0 18446744073709551615", np.uint64([0, 2**64 - 1])),
+        ("2xsi8=-128 127", np.int8([-128, 127])),
+        ("6xf16=0 0.1 6e-8 65504 2049 -inf", np.float16([0, 0.1, 6e-8, 65504, 2049, -np.inf])),
+        ("2x0xf32=", np.zeros((2, 0), np.float32)),
+    ],
+)
+def test_literals(literal, expected):
+    copy_through(np.asarray(expected))
+    supple("run", "copy.ir", "-i", literal, "-o", "y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), expected, strict=True)
+
+
+def test_a_failing_pass_names_the_node_and_can_be_replayed():
+    """Folding the maximum needs a product that no memory holds."""
+    text = """(float[n] x) => (y) {
+        a = Relu(x)
+        tall = ConstantOfShape(shape)
+        wide = Transpose(tall)
+        product = MatMul(tall, wide)
+        [culprit] top = ReduceMax<keepdims = 0>(product)
+        y = Add(a, top)
+    }"""
+    onnx.save(parse(text, shape=[2**23, 2]), "huge.onnx")
+    first = supple("compile", "huge.onnx", "--reproducer", "failure.ir", status=1).stderr
+    assert "in the pass fold-constants: ReduceMax at node 'culprit': " in first
+    assert "`supple opt failure.ir`" in first
+    assert supple("opt", "failure.ir", status=1).stderr in first
+    supple("compile", "model.onnx", "--reproducer", "unneeded.ir")
+    assert not Path("unneeded.ir").exists()
+
+
 def test_dimension_names_can_be_ignored():
     onnx.save(parse("(float[n] a, float[n] b) => (y) { y = Concat<axis = 0>(a, b) }"), "two.onnx")
     np.save("a.npy", floats(2))
     np.save("b.npy", floats(3))
-    command = ["run", "two.onnx", "-i", "a.npy", "-i", "b.npy"]
-    assert "named 'n' have the sizes 2 and 3" in supple(*command, status=1).stderr
-    assert "f32[5]" in supple(*command, "--ignore-dimension-names").stdout
+    inputs = ["-i", "a.npy", "-i", "b.npy"]
+    supple("compile", "two.onnx")
+    assert (
+        "named 'n' have the sizes 2 and 3" in supple("run", "two.supple", *inputs, status=1).stderr
+    )
+    supple("compile", "two.onnx", "--ignore-dimension-names")
+    assert "f32[5]" in supple("run", "two.supple", *inputs).stdout
+    assert "f32[5]" in supple("run", "two.onnx", *inputs).stdout
 
 
 @pytest.mark.parametrize(
@@ -110,6 +283,7 @@ def test_dimension_names_can_be_ignored():
         "run model.onnx --input",
         "bench model.onnx --seconds soon",
         "opt model.onnx --pass unheard",
+        "compile model.onnx --iree-hal-target-backends=vulkan-spirv",
     ],
 )
 def test_wrong_usage_is_status_2(line):

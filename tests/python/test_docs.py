@@ -30,3 +30,9 @@ def test_ir_example(tmp_path):
 def test_operator_list_is_current():
     page = subprocess.check_output([sys.executable, ROOT / "scripts/list_operators.py"], text=True)
     assert page == (ROOT / "docs/operators.md").read_text(), "run `make docs`"
+
+
+def test_aten_parameters_are_current():
+    script = ROOT / "scripts/list_aten_parameters.py"
+    table = subprocess.check_output([sys.executable, script], text=True)
+    assert table == (ROOT / "src/frontend/mlir/aten_parameters.inc").read_text(), "run `make docs`"

@@ -70,6 +70,8 @@ class Reader {
     return std::move(model_);
   }
 
+  Tensor lone_tensor() { return tensor({bytes_.text().data(), bytes_.size()}); }
+
  private:
   static std::string domain(pbf_reader& reader) {
     const std::string name = reader.get_string();
@@ -370,6 +372,15 @@ DType element_type(int64_t code) {
 
 Value constant_from(Graph& graph, const Tensor& tensor) {
   return build::constant(graph, element_type(tensor.type), tensor.shape, tensor.data);
+}
+
+Tensor read_tensor(const Bytes& bytes, const std::optional<std::filesystem::path>& folder) {
+  try {
+    if (Tensor tensor = Reader(bytes, folder).lone_tensor(); tensor.type != 0) return tensor;
+  } catch (const protozero::exception&) {
+    throw CompileError("it is truncated, or not an ONNX tensor");
+  }
+  throw CompileError("it is not an ONNX tensor");
 }
 
 Model read_model(const Bytes& bytes, const std::optional<std::filesystem::path>& folder) {

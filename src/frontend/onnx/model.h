@@ -89,6 +89,9 @@ struct Model {
 /// Weights point into `bytes`. External data is looked for in `folder`, if there is one.
 Model read_model(const Bytes& bytes, const std::optional<std::filesystem::path>& folder);
 
+/// Reads a file that holds one TensorProto.
+Tensor read_tensor(const Bytes& bytes, const std::optional<std::filesystem::path>& folder);
+
 /// From a TensorProto.DataType. Throws CompileError for a type that Supple lacks.
 DType element_type(int64_t code);
 
