@@ -15,6 +15,15 @@ import torch
 import workloads
 
 
+UNEXPORTABLE = {
+    ("detection_filter", True): "it lacks NMS",
+    ("word_lstm", True): "it fixes the length in a Reshape",
+    ("masked_rays", False): "it lacks |=",
+    ("llama_decode", False): "it lacks rms_norm",
+}
+"""By workload, and whether the exporter is the one built on Dynamo."""
+
+
 def _dynamo_options(workload: workloads.Workload) -> dict[str, Any]:
     return {"dynamic_shapes": workload.dynamic_shapes, "external_data": False, "verbose": False}
 
@@ -24,8 +33,10 @@ def _tracing_options(workload: workloads.Workload) -> dict[str, Any]:
     return {"input_names": list(axes), "dynamic_axes": axes, "opset_version": 20}
 
 
-def onnx_file(name: str, workload: workloads.Workload, dynamo: bool = True) -> Path:
-    """`dynamo` chooses between PyTorch's two exporters."""
+def onnx_file(name: str, workload: workloads.Workload, dynamo: bool | None = None) -> Path:
+    """`dynamo` chooses between PyTorch's two exporters. By default it is the newer, if that can."""
+    if dynamo is None:
+        dynamo = (name, True) not in UNEXPORTABLE
     versions = [
         version(package) for package in ("torch", "torchvision", "transformers", "onnxscript")
     ]

@@ -127,6 +127,11 @@ Value pad_from_self(Value x, int axis, Size before, Size after, Border border) {
     graph.require(lt(max(before, after), extent), "cannot reflect ", max(before, after),
                   " elements of a dimension of size ", extent);
     source = min(max(at, -at), 2 * (extent - 1) - at);
+    if (graph.proves(ge(min(before, after), 0))) {
+      // The middle is then copied in whole vectors, and the layout stays as it is.
+      return build::concat(
+          {slice(x, axis, {before, before, -1}), x, slice(x, axis, {extent - 2, after, -1})}, axis);
+    }
   }
   return gather_in_place(x, {build::iota(graph, {extent + before + after}, source)}, {axis});
 }

@@ -55,7 +55,9 @@ def test_a_broken_assumption_writes_nothing():
 
 def test_a_branch_that_makes_no_difference_is_no_assumption():
     def checked(x):
-        return x * 2 if (x > 0).any() else x * 2
+        if (x < 0).any():
+            print("some are negative")
+        return x * 2
 
     assert "assumes" not in supple.compile(checked, torch.ones(3)).explain()
 
@@ -73,7 +75,7 @@ def halve_until_small(x):
         lambda x: x[: int(x[0])] * float(x[1]),
         lambda x: torch.stack([x[x > 2].sum(), *x[x > 2]]),
         lambda x: (x > 2).nonzero().squeeze(),
-        lambda x: x.split(x[:2].long().tolist() + [len(x) - int(x[:2].sum())]),
+        lambda x: x.split([*x[:2].long().tolist(), len(x) - int(x[:2].sum())]),
         lambda x: x[x > 1].tolist(),
     ],
 )

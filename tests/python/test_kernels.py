@@ -298,3 +298,9 @@ def test_short_rows(dtype, width, target):
     for count in (1, 15, 16, 17, 4101):
         request = inputs(count)
         torch.testing.assert_close(module(*map(fenced, request)), function(*request))
+
+
+def test_a_bias_is_added_before_rounding_to_16_bits():
+    weights, bias = torch.tensor([[1.0, 2.0**-9]]).bfloat16(), -torch.ones(1).bfloat16()
+    x = torch.ones(3, 2).bfloat16()
+    assert supple.compile(lambda x: F.linear(x, weights, bias))(x).tolist() == [[2.0**-9]] * 3

@@ -1,7 +1,5 @@
 """Random programs, compiled once and run at random sizes, against eager PyTorch."""
 
-import re
-
 import pytest
 import torch
 

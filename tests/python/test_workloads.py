@@ -7,7 +7,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import supple
-from exports import onnx_file
+from exports import UNEXPORTABLE, onnx_file
 from workloads import WORKLOADS
 
 NAMES = [
@@ -79,5 +79,18 @@ def test_one_compilation_serves_sizes_from_data_and_loops(name):
     workload, stream, want = prepared(name)
     before = supple.stats().compilations
     module = supple.compile(workload.model, workload.example)
+    assert workload.agrees(results(module, stream), want)
+    assert supple.stats().compilations == before + 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "dynamo"),
+    [(n, dynamo) for n in WORKLOADS for dynamo in (True, False) if (n, dynamo) not in UNEXPORTABLE],
+)
+def test_from_each_onnx_exporter(name, dynamo):
+    workload, stream, want = prepared(name)
+    before = supple.stats().compilations
+    module = supple.compile(onnx_file(name, workload, dynamo))
     assert workload.agrees(results(module, stream), want)
     assert supple.stats().compilations == before + 1

@@ -26,7 +26,16 @@ from supple.errors import CompileError
 
 READERS = frozenset(
     getattr(torch.Tensor, name)
-    for name in "item tolist numpy __array__ __bool__ __int__ __index__ __float__".split()
+    for name in (
+        "item",
+        "tolist",
+        "numpy",
+        "__array__",
+        "__bool__",
+        "__int__",
+        "__index__",
+        "__float__",
+    )
 )
 
 

@@ -14,9 +14,15 @@ using C = const Call&;
 
 Value linear(C c) {
   const Value weight = c.tensor("weight");
-  const Value result =
-      ops::matmul(c.x(), weight.rank() == 2 ? ops::swap_axes(weight, 0, 1) : weight);
-  return c.has("bias") ? result + c.tensor("bias") : result;
+  const Value matrix = weight.rank() == 2 ? ops::swap_axes(weight, 0, 1) : weight;
+  if (!c.has("bias")) return ops::matmul(c.x(), matrix);
+  // A 16-bit result is rounded once, after the bias.
+  return ops::widened(c.x(), [&](Value x) {
+    const auto wide = [&](Value y) {
+      return y.dtype() == c.self().dtype() ? build::convert(y, x.dtype()) : y;
+    };
+    return ops::matmul(x, wide(matrix)) + wide(c.tensor("bias"));
+  });
 }
 
 Value bilinear(C c) {
