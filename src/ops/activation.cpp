@@ -52,4 +52,10 @@ Value mish(Value x) {
   return widened(x, [](Value y) { return y * apply(Op::Tanh, softplus(y)); });
 }
 
+Value softsign(Value x) { return x / (apply(Op::Abs, x) + 1); }
+
+Value thresholded_relu(Value x, double threshold) {
+  return where(less(like(x, threshold), x), x, like(x, 0));
+}
+
 }  // namespace supple::ops

@@ -14,5 +14,7 @@ Value hard_sigmoid(Value x, double slope = 1.0 / 6, double offset = 0.5);
 Value hard_swish(Value x);
 Value softplus(Value x, double beta = 1, double threshold = 20);
 Value mish(Value x);
+Value softsign(Value x);
+Value thresholded_relu(Value x, double threshold);
 
 }  // namespace supple::ops

@@ -23,6 +23,11 @@ Value gate(Value gates, int number, Size hidden) {
   return slice(gates, 1, {number * hidden, hidden});
 }
 
+Value opened(const Gating& gating, Value x) { return gating.gate ? gating.gate(x) : sigmoid(x); }
+Value squashed(const Activation& activation, Value x) {
+  return activation ? activation(x) : apply(Op::Tanh, x);
+}
+
 /// Stated outside the loop, these let its body pack the weights just once.
 void require_fit(const Sequence& sequence, const RecurrentWeights& w, int gates, Value h,
                  Size hidden) {
@@ -63,25 +68,34 @@ Recurrence recur(const Sequence& sequence, Value weights, Value bias, const Valu
 }
 
 Recurrence rnn(const Sequence& sequence, const RecurrentWeights& w, Value h,
-               const std::function<Value(Value)>& activation) {
+               const Activation& activation) {
   require_fit(sequence, w, 1, h, h.size(1));
   return recur(sequence, w.input, both_biases(w), {h}, [&](Value gates, const Values& state) {
     return Values{activation(linear(state[0], w.hidden) + gates)};
   });
 }
 
-Recurrence gru(const Sequence& sequence, const RecurrentWeights& w, Value h) {
+Recurrence gru(const Sequence& sequence, const RecurrentWeights& w, Value h, const Gating& gating) {
   const Size hidden = h.size(1);
   require_fit(sequence, w, 3, h, hidden);
-  return recur(sequence, w.input, w.input_bias, {h}, [&](Value x, const Values& state) {
-    const Value y = linear(state[0], w.hidden, w.hidden_bias);
-    const auto opened = [&](int n) { return sigmoid(gate(x, n, hidden) + gate(y, n, hidden)); };
-    const Value fresh = apply(Op::Tanh, gate(x, 2, hidden) + opened(0) * gate(y, 2, hidden));
-    return Values{(state[0] - fresh) * opened(1) + fresh};
+  const bool resets_first = gating.resets_first;
+  const Value early = resets_first ? slice(w.hidden, 0, {0, 2 * hidden}) : w.hidden;
+  const Value late = resets_first ? slice(w.hidden, 0, {2 * hidden, hidden}) : Value();
+  const Value bias = resets_first ? both_biases(w) : w.input_bias;
+  return recur(sequence, w.input, bias, {h}, [&](Value x, const Values& state) {
+    const Value y = linear(state[0], early, resets_first ? Value() : w.hidden_bias);
+    const auto open = [&](int n) {
+      return opened(gating, gate(x, n, hidden) + gate(y, n, hidden));
+    };
+    const Value recalled =
+        resets_first ? linear(open(0) * state[0], late) : open(0) * gate(y, 2, hidden);
+    const Value fresh = squashed(gating.candidate, gate(x, 2, hidden) + recalled);
+    return Values{(state[0] - fresh) * open(1) + fresh};
   });
 }
 
-Recurrence lstm(const Sequence& sequence, const RecurrentWeights& w, Value h, Value c) {
+Recurrence lstm(const Sequence& sequence, const RecurrentWeights& w, Value h, Value c,
+                const Gating& gating) {
   const Size hidden = c.size(1);
   require_fit(sequence, w, 4, h, hidden);
   h.graph().require(eq(c.size(0), h.size(0)), "the states ", h.shape(), " and ", c.shape(),
@@ -95,9 +109,16 @@ Recurrence lstm(const Sequence& sequence, const RecurrentWeights& w, Value h, Va
   }
   return recur(sequence, w.input, both_biases(w), {h, c}, [&](Value x, const Values& state) {
     const Value gates = linear(state[0], w.hidden) + x;
-    const auto opened = [&](int n) { return sigmoid(gate(gates, n, hidden)); };
-    const Value cell = opened(1) * state[1] + opened(0) * apply(Op::Tanh, gate(gates, 2, hidden));
-    const Value output = opened(3) * apply(Op::Tanh, cell);
+    const auto open = [&](int n, Value seen) {
+      const Value sum = gate(gates, n, hidden);
+      if (!gating.peepholes) return opened(gating, sum);
+      const Value peepholes = x.graph().import(gating.peepholes);
+      return opened(gating, sum + slice(peepholes, 0, {std::min(n, 2), 1}) * seen);
+    };
+    const Value taken = open(0, state[1]);
+    const Value kept = gating.couples_forget ? like(x, 1) - taken : open(1, state[1]);
+    const Value cell = kept * state[1] + taken * squashed(gating.candidate, gate(gates, 2, hidden));
+    const Value output = open(3, cell) * squashed(gating.output, cell);
     return Values{w.projection ? linear(output, w.projection) : output, cell};
   });
 }

@@ -31,10 +31,24 @@ using Cell = std::function<Values(Value gates, const Values& state)>;
 Recurrence recur(const Sequence& sequence, Value weights, Value bias, const Values& state,
                  const Cell& cell);
 
+using Activation = std::function<Value(Value)>;
+/// The variations that ONNX allows. Gates are sigmoids by default, and the others tanh.
+struct Gating {
+  Activation gate{}, candidate{}, output{};
+  /// A GRU resets the state before it is multiplied, rather than after.
+  bool resets_first = false;
+  /// An LSTM forgets as much as it takes in.
+  bool couples_forget = false;
+  /// For an LSTM, what the cell adds to the input, forget and output gates: [3, hidden].
+  Value peepholes{};
+};
+
 /// Each takes its state as [batch, hidden], and has its gates in PyTorch's order.
 Recurrence rnn(const Sequence& sequence, const RecurrentWeights& w, Value h,
-               const std::function<Value(Value)>& activation);
-Recurrence gru(const Sequence& sequence, const RecurrentWeights& w, Value h);
-Recurrence lstm(const Sequence& sequence, const RecurrentWeights& w, Value h, Value c);
+               const Activation& activation);
+Recurrence gru(const Sequence& sequence, const RecurrentWeights& w, Value h,
+               const Gating& gating = {});
+Recurrence lstm(const Sequence& sequence, const RecurrentWeights& w, Value h, Value c,
+                const Gating& gating = {});
 
 }  // namespace supple::ops

@@ -53,11 +53,37 @@ Value weight_at(Value distance, const Resizing& options) {
   return where(less(distance, like(distance, radius)), weight, like(distance, 0));
 }
 
+/// For a tap of shape [pixel of the result, tap], whose weights need not add up to 1.
+Value weighted_mean(Value x, int axis, Tap tap) {
+  const Value total = sum(tap.weight, {{1}, true});
+  tap.weight = tap.weight / where(equal(total, like(x, 0)), like(x, 1), total);
+  // The taps go last, and the result's axis back to its place, before anything is stored.
+  const Value parts = move_axis(blend(x, {axis}, {{tap}}), 1, -1);
+  return sum(move_axis(parts, 0, axis), {{x.rank()}});
+}
+
+/// The axes are adjacent, and the taps are vectors.
+Value blend_in_place(Value x, const Axes& axes, std::vector<Taps> taps) {
+  const int count = static_cast<int>(axes.size());
+  for (int i = 0; i < count; ++i) {
+    for (Tap& tap : taps[i]) {
+      for (Value* part : {&tap.position, &tap.weight, &tap.inside}) {
+        if (*part) *part = along_axis(*part, i, count);
+      }
+    }
+  }
+  return build::transpose(blend(x, axes, taps), order_after_indexing(x.rank(), count, axes));
+}
+
+Size most_taps(Real step, int64_t radius) {
+  return max((step * Real::of(2 * radius)).truncate() + 2, 2 * radius + 1);
+}
+
 /// The filter's width follows the step, so its taps lie along an axis of their own.
 Value antialiased(Value x, int axis, const Resized& to, const Resizing& options) {
   Graph& graph = x.graph();
   const int64_t radius = radius_of(options.filter);
-  const Size most = max((to.step * Real::of(2 * radius)).truncate() + 2, 2 * radius + 1);
+  const Size most = most_taps(to.step, radius);
   const Value stretch = maximum(scalar(graph, x.dtype(), to.step), like(x, 1));
   const Value support = stretch * static_cast<double>(radius);
   const Value centre = unsqueeze(places(x, to, options, x.dtype(), 0), 1);
@@ -68,12 +94,26 @@ Value antialiased(Value x, int axis, const Resized& to, const Resizing& options)
   const Value distance = apply(Op::Abs, (pixel - centre + 0.5) * (1 / stretch));
   const Value inside = less(pixel, end) & (scalar(graph, DType::Bool, ne(to.size, x.size(axis))) |
                                            equal(distance, like(x, 0)));
-  const Value weight = where(inside, weight_at(distance, options), like(x, 0));
-  const Value total = sum(weight, {{1}, true});
-  const Value share = weight / where(equal(total, like(x, 0)), like(x, 1), total);
-  // The taps go last, and the result's axis back to its place, before anything is stored.
-  const Value parts = move_axis(blend(x, {axis}, {{{pixel, share, inside}}}), 1, -1);
-  return sum(move_axis(parts, 0, axis), {{x.rank()}});
+  return weighted_mean(x, axis,
+                       {pixel, where(inside, weight_at(distance, options), like(x, 0)), inside});
+}
+
+Value resample_with_wide_filter(Value x, const Resampled& to, const Resizing& options,
+                                bool excludes_outside) {
+  Graph& graph = x.graph();
+  const int64_t radius = radius_of(options.filter);
+  const Real step = options.antialias ? to.step : Real(1);
+  const Value stretch = maximum(scalar(graph, x.dtype(), step), like(x, 1));
+  const Value centre = unsqueeze(to.places, 1);
+  const Value pixel = apply(Op::Floor, centre - stretch * static_cast<double>(radius)) + 1 +
+                      build::convert(positions(graph, {most_taps(step, radius)}, 0), x.dtype());
+  Value weight = weight_at(apply(Op::Abs, pixel - centre) / stretch, options);
+  if (excludes_outside) {
+    const Value inside =
+        less(like(x, -1), pixel) & less(pixel, scalar(graph, x.dtype(), x.size(to.axis)));
+    weight = where(inside, weight, like(x, 0));
+  }
+  return weighted_mean(x, to.axis, {pixel, weight, logical_not(equal(weight, like(x, 0)))});
 }
 
 Value resize_widened(Value x, const std::vector<Resized>& axes, const Resizing& options) {
@@ -88,12 +128,8 @@ Value resize_widened(Value x, const std::vector<Resized>& axes, const Resizing& 
   for (int i = 0; i < count; ++i) {
     resized[i] = first + i;
     taps[i] = taps_along(x, x.size(first + i), axes[i], options);
-    for (Tap& tap : taps[i]) {
-      tap.position = along_axis(tap.position, i, count);
-      if (tap.weight) tap.weight = along_axis(tap.weight, i, count);
-    }
   }
-  return build::transpose(blend(x, resized, taps), order_after_indexing(x.rank(), count, resized));
+  return blend_in_place(x, resized, taps);
 }
 
 }  // namespace
@@ -107,6 +143,31 @@ Value resize(Value x, const std::vector<Resized>& axes, const Resizing& options)
                        info(x.dtype()).long_name);
   }
   return widened(x, [&](Value y) { return resize_widened(y, axes, options); });
+}
+
+Value resample(Value x, const std::vector<Resampled>& axes, const Resizing& options,
+               bool excludes_outside) {
+  const bool is_nearest = options.filter == Filter::Nearest;
+  Axes together;
+  std::vector<Taps> taps;
+  for (const Resampled& to : axes) {
+    // Only the last two axes share a pass, since their taps multiply.
+    const bool is_outer = to.axis < x.rank() - 2;
+    if (!is_nearest && (options.antialias || excludes_outside || is_outer)) {
+      x = resample_with_wide_filter(x, to, options, excludes_outside);
+    } else if (is_outer) {
+      x = blend_in_place(x, {to.axis}, {{{to.places}}});
+    } else if (is_nearest) {
+      together.push_back(to.axis);
+      taps.push_back({{to.places}});
+    } else {
+      const Value whole = apply(Op::Floor, to.places);
+      together.push_back(to.axis);
+      taps.push_back(
+          taps_around(whole, to.places - whole, options.filter, options.cubic_sharpness));
+    }
+  }
+  return together.empty() ? x : blend_in_place(x, together, taps);
 }
 
 }  // namespace supple::ops

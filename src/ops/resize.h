@@ -24,4 +24,16 @@ struct Resizing {
 /// Resizes the trailing axes. Only the nearest filter takes integers.
 Value resize(Value x, const std::vector<Resized>& axes, const Resizing& options);
 
+/// Where each pixel of the result lies along one axis of the source.
+struct Resampled {
+  int axis;
+  Value places;  // a vector; whole numbers for the nearest filter, and otherwise floats
+  Real step;     // it matters only for antialiasing
+};
+/// The general form, for `axes` in order, of which `options` gives only the filter. Pixels past the
+/// border repeat the last one, or if `excludes_outside` give their weight to the others. `x` must
+/// be in the places' type.
+Value resample(Value x, const std::vector<Resampled>& axes, const Resizing& options,
+               bool excludes_outside);
+
 }  // namespace supple::ops

@@ -107,7 +107,7 @@ struct GridAxis {
 /// The samples of each box along one side. They lie on the axes [box, row, column, y, x].
 struct BoxSide {
   Taps taps;
-  Value count;
+  Value count, is_taken;
 };
 
 BoxSide box_side(Value boxes, int side, Size extent, const RoiAlignment& options) {
@@ -141,7 +141,19 @@ BoxSide box_side(Value boxes, int side, Size extent, const RoiAlignment& options
   const Value whole = apply(Op::Floor, clamped);
   Taps taps = taps_around(whole, clamped - whole, Filter::Linear);
   for (Tap& tap : taps) tap.inside = inside;
-  return {taps, count};
+  return {taps, count, less(sample, count)};
+}
+
+Value largest_term(Value x, Value image, const BoxSide& down, const BoxSide& across) {
+  Value largest = lowest_like(x);
+  for (const Tap& row : down.taps) {
+    for (const Tap& column : across.taps)
+      largest = maximum(largest, blend(x, {0, 2, 3}, {{{image}}, {row}, {column}}));
+  }
+  const Value is_taken = unsqueeze(down.is_taken & across.is_taken, -1);
+  largest = reduce(where(is_taken, largest, lowest_like(x)), Op::Max, {{3, 4}});
+  const Value any = less(like(x, 0), minimum(down.count, across.count));
+  return where(along_axis(any, 0, 4), largest, like(x, 0));
 }
 
 }  // namespace
@@ -237,6 +249,7 @@ Value roi_align(Value x, Value boxes, Value images, const RoiAlignment& options)
                 across = box_side(boxes, 1, x.size(3), options);
   const Value image = along_axis(checked_indices(images, x.size(0), 0, Negative::Refused), 0, 5);
   const Value pooled = widened(x, [&](Value y) {
+    if (options.takes_largest) return largest_term(y, image, down, across);
     const Value total = sum(blend(y, {0, 2, 3}, {{{image}}, down.taps, across.taps}), {{3, 4}});
     const Value count = maximum(down.count * across.count, like(y, 1));
     return total / along_axis(count, 0, 4);

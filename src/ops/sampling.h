@@ -35,6 +35,8 @@ struct RoiAlignment {
   Real scale;       // from the boxes' units to pixels
   int64_t samples;  // along each side of a cell; if not positive, as many as it has pixels
   bool half_pixel;  // pixels are centred at 0.5, and a box may be smaller than one
+  /// ONNX's "max": in place of the average, the largest of the samples' weighted pixels.
+  bool takes_largest = false;
 };
 /// Averages each cell of each box, which is (left, top, right, bottom) in the image that `images`
 /// names. The result is [box, channel, height, width].

@@ -33,6 +33,8 @@ Value second_kind(Value x, Value degree) {
 
 }  // namespace
 
+Value tan(Value x) { return apply(Op::Sin, x) / apply(Op::Cos, x); }
+
 Value atan2(Value y, Value x) {
   const Value t = ratio_of(y, x);
   const Value octant = t * fitted(t * t, 0, 1, [](long double square) {

@@ -5,6 +5,7 @@
 /// These take float32 or float64.
 namespace supple::ops {
 
+Value tan(Value x);
 Value atan2(Value y, Value x);
 Value atan(Value x);
 Value asin(Value x);

@@ -354,7 +354,7 @@ Table pointwise_operators() {
       {"sqrt", function(Op::Sqrt)},
       {"square", square},
       {"sub", scaled_sum(true, "self", "other")},
-      {"tan", unary(Float, [](V x) { return apply(Op::Sin, x) / apply(Op::Cos, x); })},
+      {"tan", unary(Float, ops::tan)},
       {"tanh", function(Op::Tanh)},
       {"trunc", rounding(Op::Trunc)},
       {"where", where},

@@ -34,6 +34,10 @@ class Call {
 
   /// An integer input as sizes. Shape computations vanish here; other data is read at run time.
   Sizes sizes(size_t position) const;
+  /// The same for an input with one element.
+  Size size(size_t position) const {
+    return ops::size_from((*this)[position], node.inputs[position]);
+  }
   /// For a list that older opsets gave as an attribute, and newer ones give as an input.
   std::optional<Sizes> sizes(size_t position, std::string_view old_attribute) const;
   /// These need the numbers themselves. One that varies is assumed to stay as in the first call.
@@ -62,6 +66,10 @@ using Table = std::map<std::string_view, std::function<Results(const Call&)>>;
 Table elementwise_operators();
 Table shape_operators();
 Table network_operators();
+Table indexing_operators();
+Table image_operators();
+Table random_operators();
+Table recurrent_operators();
 
 /// All of them. A key is "Type", or "domain.Type".
 const Table& tensor_operators();

@@ -1,5 +1,7 @@
 #include "frontend/onnx/call.h"
 #include "ops/activation.h"
+#include "ops/bits.h"
+#include "ops/trigonometry.h"
 
 namespace supple::onnx {
 namespace {
@@ -18,6 +20,39 @@ auto swapped(Op op) {
 
 auto unary(Value (*function)(Value)) {
   return [function](C c) { return function(c[0]); };
+}
+
+auto widened(Value (*function)(Value)) {
+  return [function](C c) {
+    if (!is_float(c[0].dtype())) throw CompileError("needs floats, not {}", name(c[0].dtype()));
+    return ops::widened(c[0], function);
+  };
+}
+
+Value gelu(C c) { return ops::gelu(c[0], c.choice("approximate", {"none", "tanh"}) == "tanh"); }
+
+Value swish(C c) {
+  return ops::widened(c[0], [&](Value x) { return x * ops::sigmoid(x * c.real("alpha", 1)); });
+}
+
+Value shrink(C c) {
+  const Value x = build::convert(c[0], is_float(c[0].dtype()) ? c[0].dtype() : DType::F64);
+  const double limit = c.real("lambd", 0.5), bias = c.real("bias", 0);
+  const Value above = ops::where(ops::less(like(x, limit), x), x - bias, like(x, 0));
+  return build::convert(ops::where(ops::less(x, like(x, -limit)), x + bias, above), c[0].dtype());
+}
+
+Value bit_cast(C c) {
+  const DType to = element_type(c.integer("to"));
+  if (byte_width(to) != byte_width(c[0].dtype()))
+    throw CompileError("{} and {} differ in width", name(c[0].dtype()), name(to));
+  return ops::reinterpret(c[0], to);
+}
+
+Value bit_shift(C c) {
+  c.attribute("direction");
+  const bool left = c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return apply(left ? Op::ShiftLeft : Op::ShiftRight, {c[0], c[1]});
 }
 
 Value fold(C c, Op op) {
@@ -58,8 +93,16 @@ Value power(C c) {
 Table elementwise_operators() {
   return {
       {"Abs", primitive(Op::Abs)},
+      {"Acos", widened(ops::acos)},
+      {"Acosh", widened(ops::acosh)},
       {"Add", primitive(Op::Add)},
       {"And", primitive(Op::And)},
+      {"Asin", widened(ops::asin)},
+      {"Asinh", widened(ops::asinh)},
+      {"Atan", widened(ops::atan)},
+      {"Atanh", widened(ops::atanh)},
+      {"BitCast", bit_cast},
+      {"BitShift", bit_shift},
       {"BitwiseAnd", primitive(Op::And)},
       {"BitwiseNot", primitive(Op::Not)},
       {"BitwiseOr", primitive(Op::Or)},
@@ -67,16 +110,19 @@ Table elementwise_operators() {
       {"Cast", [](C c) { return build::convert(c[0], element_type(c.integer("to"))); }},
       {"CastLike", [](C c) { return build::convert(c[0], c[1].dtype()); }},
       {"Ceil", primitive(Op::Ceil)},
+      {"Celu", [](C c) { return ops::elu(c[0], c.real("alpha", 1), 1, 1 / c.real("alpha", 1)); }},
       {"Clip", clip},
       {"Cos", primitive(Op::Cos)},
+      {"Cosh", widened(ops::cosh)},
       {"Div", primitive(Op::Div)},
       {"Elu", [](C c) { return ops::elu(c[0], c.real("alpha", 1)); }},
       {"Equal", primitive(Op::Equal)},
       {"Erf", primitive(Op::Erf)},
       {"Exp", primitive(Op::Exp)},
+      {"Expm1", primitive(Op::Expm1)},
       {"Floor", primitive(Op::Floor)},
-      {"Gelu",
-       [](C c) { return ops::gelu(c[0], c.choice("approximate", {"none", "tanh"}) == "tanh"); }},
+      {"GeGLU", [](C c) { return gelu(c) * c[1]; }},
+      {"Gelu", gelu},
       {"Greater", swapped(Op::Less)},
       {"GreaterOrEqual", swapped(Op::LessEqual)},
       {"HardSigmoid",
@@ -88,6 +134,7 @@ Table elementwise_operators() {
       {"Less", primitive(Op::Less)},
       {"LessOrEqual", primitive(Op::LessEqual)},
       {"Log", primitive(Op::Log)},
+      {"Log1p", primitive(Op::Log1p)},
       {"Max", [](C c) { return fold(c, Op::Max); }},
       {"Mean", [](C c) { return fold(c, Op::Add) / static_cast<double>(c.inputs.size()); }},
       {"Min", [](C c) { return fold(c, Op::Min); }},
@@ -111,17 +158,27 @@ Table elementwise_operators() {
          return ops::elu(c[0], c.real("alpha", 1.6732632423543772),
                          c.real("gamma", 1.0507009873554805));
        }},
+      {"Shrink", shrink},
       {"Sigmoid", unary(ops::sigmoid)},
       {"Sign", unary(ops::sign)},
       {"Sin", primitive(Op::Sin)},
+      {"Sinh", widened(ops::sinh)},
       {"Softplus", [](C c) { return ops::softplus(c[0]); }},
-      {"Softsign", [](C c) { return c[0] / (apply(Op::Abs, c[0]) + 1); }},
+      {"Softsign", unary(ops::softsign)},
       {"Sqrt", primitive(Op::Sqrt)},
       {"Sub", primitive(Op::Sub)},
       {"Sum", [](C c) { return fold(c, Op::Add); }},
+      {"SwiGLU", [](C c) { return swish(c) * c[1]; }},
+      {"Swish", swish},
+      {"Tan", widened(ops::tan)},
       {"Tanh", primitive(Op::Tanh)},
+      {"ThresholdedRelu", [](C c) { return ops::thresholded_relu(c[0], c.real("alpha", 1)); }},
       {"Where", primitive(Op::Select)},
       {"Xor", primitive(Op::Xor)},
+      {"ai.onnx.ml.Binarizer",
+       [](C c) {
+         return build::convert(ops::less(like(c[0], c.real("threshold", 0)), c[0]), c[0].dtype());
+       }},
   };
 }
 

@@ -1,5 +1,7 @@
 #include "frontend/onnx/call.h"
+#include "frontend/onnx/windows.h"
 #include "ops/convolution.h"
+#include "ops/einsum.h"
 #include "ops/linear.h"
 #include "ops/normalization.h"
 #include "ops/pooling.h"
@@ -27,40 +29,38 @@ Value gemm(C c) {
                                     : result;
 }
 
-build::Sliding sliding(C c, const Sizes& window) {
-  const size_t rank = window.size();
-  const Sizes pads = c.integers("pads", Sizes(2 * rank));
-  build::Sliding result{
-      c.integers("strides", Sizes(rank, 1)), c.integers("dilations", Sizes(rank, 1)), {}, {}};
-  if (rank + 2 != c[0].shape().size() || pads.size() != 2 * rank || result.strides.size() != rank ||
-      result.dilations.size() != rank) {
-    throw CompileError("the window, strides, dilations and pads do not suit an input of rank {}",
-                       c[0].rank());
-  }
-  const auto at_least = [](const Sizes& sizes, int64_t least, std::string_view what) {
-    if (std::ranges::any_of(sizes, [&](Size size) { return size.value() < least; }))
-      throw CompileError("the {} {} must each be at least {}", what, to_string(sizes), least);
-  };
-  at_least(pads, 0, "pads");
-  at_least(result.strides, 1, "strides");
-  at_least(result.dilations, 1, "dilations");
-  result.before.assign(pads.begin(), pads.begin() + std::ssize(window));
-  result.after.assign(pads.begin() + std::ssize(window), pads.end());
-  const std::string_view mode =
-      c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""});
-  if (mode.starts_with("SAME")) ops::pad_to_same(result, c[0], window, mode == "SAME_LOWER");
-  return result;
+Value conv(C c) {
+  return ops::convolution(c[0], c[1], c.optional(2), sliding(c, c[0], window_of(c[1])),
+                          c.integer("group", 1));
 }
 
-Value conv(C c) {
-  const Shape& weights = c[1].shape();
-  const Sizes window(weights.begin() + std::min(c[1].rank(), 2), weights.end());
-  return ops::convolution(c[0], c[1], c.optional(2), sliding(c, window), c.integer("group", 1));
+Value conv_transpose(C c) {
+  const Sizes window = window_of(c[1]);
+  build::Sliding crop = sliding(c, c[0], window);
+  const Sizes extra = c.integers("output_padding", Sizes(window.size()));
+  const Sizes wanted = c.integers("output_shape", {});
+  if (extra.size() != window.size() || (!wanted.empty() && wanted.size() < window.size()))
+    throw CompileError("the output's padding and shape do not suit an input of rank {}",
+                       c[0].rank());
+  const std::string_view mode = automatic_padding(c);
+  for (int i = 0; i < std::ssize(window); ++i) {
+    if (!wanted.empty() || mode.starts_with("SAME")) {
+      const Size extent = c[0].size(2 + i);
+      const Size whole = (extent - 1) * crop.strides[i] + (window[i] - 1) * crop.dilations[i] + 1;
+      const Size size =
+          wanted.empty() ? extent * crop.strides[i] : wanted[wanted.size() - window.size() + i];
+      const Size total = whole + extra[i] - size;
+      crop.before[i] = max(floor_div(total + (mode == "SAME_UPPER" ? 0 : 1), 2), 0);
+      crop.after[i] = total - crop.before[i];
+    }
+    crop.after[i] = crop.after[i] - extra[i];
+  }
+  return ops::transposed_convolution(c[0], c[1], c.optional(2), crop, c.integer("group", 1));
 }
 
 ops::Pooling pooling(C c) {
   const Sizes window = c.integers("kernel_shape", {});
-  return {window, sliding(c, window), c.integer("ceil_mode", 0) != 0};
+  return {window, sliding(c, c[0], window), c.integer("ceil_mode", 0) != 0};
 }
 
 Over space_of(Value x) {
@@ -134,7 +134,9 @@ Table network_operators() {
        }},
       {"BatchNormalization", batch_norm},
       {"Conv", conv},
+      {"ConvTranspose", conv_transpose},
       {"Dropout", dropout},
+      {"Einsum", [](C c) { return ops::einsum(c.attribute("equation").text, c.all()); }},
       {"Gemm", gemm},
       {"GlobalAveragePool", [](C c) { return ops::mean(c[0], space_of(c[0])); }},
       {"GlobalMaxPool", [](C c) { return ops::extreme(c[0], Op::Max, space_of(c[0])); }},

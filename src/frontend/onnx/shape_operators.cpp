@@ -6,7 +6,6 @@ namespace supple::onnx {
 namespace {
 
 using C = const Call&;
-using ops::Negative;
 
 Value value_attribute(C c) {
   const std::optional<Tensor>& tensor = c.attribute("value").tensor;
@@ -91,12 +90,7 @@ Value squeeze(C c) {
   Shape shape = c[0].shape();
   const auto given = c.fixed(1, "axes");
   if (!given) {
-    for (const Size size : shape) {
-      if (size != 1)
-        c.graph.require(ne(size, 1), "with no axes, the rank of the result for the shape ", shape,
-                        " would vary");
-    }
-    std::erase(shape, Size(1));
+    std::erase_if(shape, [&](Size size) { return c.pin(eq(size, 1)) != 0; });
     return build::reshape(c[0], shape);
   }
   Axes axes = sorted_axes(*given, c[0].rank());
@@ -176,23 +170,6 @@ Values split(C c) {
   return parts;
 }
 
-Value gather_nd(C c) {
-  const Value indices = c[1];
-  const int64_t batch = c.integer("batch_dims", 0), depth = indices.size(-1).value();
-  if (batch < 0 || batch >= indices.rank() || depth < 1 || depth > c[0].rank() - batch) {
-    throw CompileError("indices of shape {} do not suit a tensor of rank {}",
-                       to_string(indices.shape()), c[0].rank());
-  }
-  const Shape shape = ops::without_axis(indices.shape(), indices.rank() - 1);
-  Values coordinates;
-  for (int axis = 0; axis < batch; ++axis)
-    coordinates.push_back(ops::positions(c.graph, shape, axis));
-  for (int64_t i = 0; i < depth; ++i)
-    coordinates.push_back(build::reshape(ops::slice(indices, indices.rank() - 1, {i, 1}), shape));
-  return ops::index(c[0], coordinates,
-                    build::identity_permutation(static_cast<int>(batch + depth)));
-}
-
 Size single_size(C c, size_t position) {
   const Sizes sizes = c.sizes(position);
   if (sizes.size() != 1)
@@ -251,10 +228,6 @@ Table shape_operators() {
          return ops::broadcast_to(c[0], ops::broadcast_shapes(c.graph, c[0].shape(), c.sizes(1)));
        }},
       {"Flatten", flatten},
-      {"Gather", [](C c) { return ops::take(c[0], c[1], c.axis(0), Negative::Wraps); }},
-      {"GatherElements",
-       [](C c) { return ops::take_along(c[0], c[1], c.axis(0), Negative::Wraps); }},
-      {"GatherND", gather_nd},
       {"Pad", pad},
       {"Range", range},
       {"Reshape", reshape},

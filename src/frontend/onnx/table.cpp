@@ -9,6 +9,10 @@ const Table& tensor_operators() {
              elementwise_operators,
              shape_operators,
              network_operators,
+             indexing_operators,
+             image_operators,
+             random_operators,
+             recurrent_operators,
          }) {
       merged.merge(part());
     }

@@ -1,0 +1,192 @@
+#include "frontend/onnx/call.h"
+#include "ops/order_statistics.h"
+#include "ops/reduction.h"
+#include "ops/scatter.h"
+#include "ops/selection.h"
+#include "ops/shape.h"
+
+namespace supple::onnx {
+namespace {
+
+using C = const Call&;
+using ops::like;
+using ops::Negative;
+
+Value flat(Value x) { return build::reshape(x, {x.count()}); }
+
+/// The tuples on the last axis of input 1, after the positions on its first `batch` axes.
+Values coordinates(C c, int64_t batch) {
+  const Value indices = c[1];
+  const int64_t depth = c.pin(indices.size(-1));
+  if (batch < 0 || batch >= indices.rank() || depth > c[0].rank() - batch) {
+    throw CompileError("indices of shape {} do not suit a tensor of rank {}",
+                       to_string(indices.shape()), c[0].rank());
+  }
+  const Shape shape = ops::without_axis(indices.shape(), indices.rank() - 1);
+  // An empty tuple indexes the axis of size 1 that `indexed` adds.
+  Values all;
+  if (batch + depth == 0) all.push_back(ops::broadcast_to(like(indices, 0), shape));
+  for (int axis = 0; axis < batch; ++axis) all.push_back(ops::positions(c.graph, shape, axis));
+  for (int64_t i = 0; i < depth; ++i)
+    all.push_back(build::reshape(ops::slice(indices, indices.rank() - 1, {i, 1}), shape));
+  return all;
+}
+
+Value indexed(C c, int64_t batch) {
+  return batch + c.pin(c[1].size(-1)) == 0 ? ops::unsqueeze(c[0], 0) : c[0];
+}
+
+Value gather_nd(C c) {
+  const int64_t batch = c.integer("batch_dims", 0);
+  const Values at = coordinates(c, batch);
+  return ops::index(indexed(c, batch), at,
+                    build::identity_permutation(static_cast<int>(at.size())));
+}
+
+Op combiner(C c) {
+  const std::string_view name = c.choice("reduction", {"none", "add", "mul", "min", "max"});
+  return name == "none" ? ops::kReplace : op_named(name).value_or(ops::kReplace);
+}
+
+Value scatter_nd(C c) {
+  const Values at = coordinates(c, 0);
+  const Axes axes = build::identity_permutation(static_cast<int>(at.size()));
+  return build::reshape(ops::put(indexed(c, 0), at, axes, c[2], combiner(c)), c[0].shape());
+}
+
+Value scatter_elements(C c) {
+  return ops::put_along(c[0], c[1], c.axis(0), c[2], combiner(c), Negative::Wraps);
+}
+
+Value tensor_scatter(C c) {
+  const int axis = c.axis(-2);
+  const Value cache = c[0], update = c[1];
+  if (axis == 0 || update.rank() != cache.rank())
+    throw CompileError("needs a cache and an update of one rank, and an axis after the batch");
+  const Shape shape = {cache.size(0), update.size(axis)};
+  Value at = ops::positions(c.graph, shape, 1);
+  if (c.optional(2)) at = at + ops::unsqueeze(build::convert(c[2], DType::I64), -1);
+  if (c.choice("mode", {"linear", "circular"}) == "circular")
+    at = ops::remainder(at, ops::scalar(c.graph, DType::I64, cache.size(axis)));
+  // The indexed axes come first, unless they are adjacent, in which case they are first already.
+  return ops::put(cache, {ops::positions(c.graph, shape, 0), at}, {0, axis},
+                  ops::move_axis(update, axis, 1), ops::kReplace, Negative::Refused);
+}
+
+Value non_zero(C c) {
+  if (c[0].rank() == 0)
+    return ops::broadcast_to(ops::scalar(c.graph, DType::I64, 0),
+                             {0, ops::true_positions(c[0]).count()});
+  Values rows = ops::true_coordinates(c[0]);
+  for (Value& row : rows) row = ops::unsqueeze(row, 0);
+  return build::concat(rows, 0);
+}
+
+Value compress(C c) {
+  const bool has_axis = c.has("axis");
+  return ops::take(has_axis ? c[0] : flat(c[0]), ops::true_positions(c[1]),
+                   has_axis ? c.axis(0) : 0, Negative::Refused);
+}
+
+Value one_hot(C c) {
+  const int axis = normalize_axis(c.integer("axis", -1), c[0].rank() + 1);
+  const Size depth = c.size(1);
+  c.graph.require(both(ge(depth, 0), eq(c[2].count(), 2)),
+                  "needs two values, and a depth of at least 0");
+  Value indices = ops::unsqueeze(build::convert(c[0], DType::I64), axis);
+  if (c.opset >= 11) {
+    indices = ops::where(ops::less(indices, like(indices, 0)),
+                         indices + ops::scalar(c.graph, DType::I64, depth), indices);
+  }
+  const Value classes = ops::along_axis(ops::positions(c.graph, {depth}, 0), axis, indices.rank());
+  const auto value = [&](int i) { return ops::slice(flat(c[2]), 0, {i, 1}); };
+  return ops::where(ops::equal(indices, classes), value(1), value(0));
+}
+
+Value reverse_sequence(C c) {
+  const Value x = c[0];
+  const int batch = normalize_axis(c.integer("batch_axis", 1), x.rank()),
+            time = normalize_axis(c.integer("time_axis", 0), x.rank());
+  if (batch + time != 1) throw CompileError("the batch and time axes must be the first two");
+  c.graph.require(eq(c[1].count(), x.size(batch)), "needs ", x.size(batch), " lengths");
+  const Shape shape = part_of(x.shape(), 0, 2);
+  const Value lengths = ops::along_axis(
+      ops::checked_indices(c[1], x.size(time) + 1, time, Negative::Refused), batch, 2);
+  Values at = {ops::positions(c.graph, shape, 0), ops::positions(c.graph, shape, 1)};
+  at[time] = ops::where(ops::less(at[time], lengths), lengths - at[time] - 1, at[time]);
+  return build::gather(x, at, {0, 1});
+}
+
+auto running(Op op) {
+  return [op](C c) {
+    const int axis = normalize_axis(c.pin(c.size(1)), c[0].rank());
+    const bool reverses = c.integer("reverse", 0) != 0;
+    Value x = reverses ? ops::flip(c[0], axis) : c[0];
+    if (c.integer("exclusive", 0) != 0) {
+      Sizes before(x.rank()), after(x.rank());
+      before[axis] = 1;
+      after[axis] = -1;
+      x = build::pad(x, ops::identity_like(x, op), before, after);
+    }
+    x = ops::cumulative(x, axis, op);
+    return reverses ? ops::flip(x, axis) : x;
+  };
+}
+
+Values top_k(C c) {
+  const auto order = c.integer("largest", 1) != 0 ? ops::Order::Descending : ops::Order::Ascending;
+  const ops::Sorted top =
+      ops::top(c[0], c.axis(-1), order, c.optional(1) ? c.size(1) : c.integer("k"));
+  return {top.values, top.positions};
+}
+
+Values unique(C c) {
+  const int axis = c.has("axis") ? c.axis(0) : 0;
+  Value x = c.has("axis") ? ops::move_axis(c[0], axis, 0) : flat(c[0]);
+  // A slice is compared one element at a time.
+  Shape shape = x.shape();
+  for (int i = 1; i < x.rank(); ++i) shape[i] = c.pin(shape[i]);
+  ops::Distinct found = ops::unique(build::reshape(x, shape));
+  if (c.integer("sorted", 1) == 0) {
+    const Value order = ops::sort(found.first, 0).positions;
+    for (Value* part : {&found.values, &found.first, &found.counts})
+      *part = build::gather(*part, {order}, {0});
+    found.inverse = build::gather(ops::sort(order, 0).positions, {found.inverse}, {0});
+  }
+  return {ops::move_axis(found.values, 0, axis), found.first, found.inverse, found.counts};
+}
+
+Value array_features(C c) {
+  const Value x = c[0].rank() == 1 ? ops::unsqueeze(c[0], 0) : c[0];
+  return ops::take(x, flat(c[1]), normalize_axis(-1, x.rank()), Negative::Refused);
+}
+
+}  // namespace
+
+Table indexing_operators() {
+  return {
+      {"Compress", compress},
+      {"CumProd", running(Op::Mul)},
+      {"CumSum", running(Op::Add)},
+      {"Gather", [](C c) { return ops::take(c[0], c[1], c.axis(0), Negative::Wraps); }},
+      {"GatherElements",
+       [](C c) { return ops::take_along(c[0], c[1], c.axis(0), Negative::Wraps); }},
+      {"GatherND", gather_nd},
+      {"LogCumSumExp",
+       [](C c) {
+         return ops::widened(c[0], [&](Value x) { return ops::running_log_sum_exp(x, c.axis(0)); });
+       }},
+      {"NonZero", non_zero},
+      {"OneHot", one_hot},
+      {"ReverseSequence", reverse_sequence},
+      {"Scatter", scatter_elements},
+      {"ScatterElements", scatter_elements},
+      {"ScatterND", scatter_nd},
+      {"TensorScatter", tensor_scatter},
+      {"TopK", top_k},
+      {"Unique", unique},
+      {"ai.onnx.ml.ArrayFeatureExtractor", array_features},
+  };
+}
+
+}  // namespace supple::onnx
