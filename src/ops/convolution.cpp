@@ -83,6 +83,39 @@ Value convolution(Value x, Value weights, Value bias, const build::Sliding& slid
   });
 }
 
+namespace {
+
+/// With a stride of s, every s-th output comes from every s-th tap. Each such phase is a plain
+/// convolution, which spares multiplying by the zeros between the inputs. A window that the stride
+/// does not divide would need zero weights, and those would turn an infinite input into NaN.
+bool splits_into_phases(Value weights, const build::Sliding& sliding, int i, int64_t groups) {
+  const Size stride = sliding.strides.at(i);
+  return weights.count().is_constant() && stride.is_constant() && stride.value() > 1 &&
+         mod(weights.size(i + 2), stride) == 0 && sliding.dilations.at(i) == 1 &&
+         ge(min(sliding.before.at(i), sliding.after.at(i)), 0) == 1 &&
+         (groups == 1 || weights.size(1) != 1);
+}
+
+/// [(group, out), in, ..., (tap, phase), ...] -> [(group, phase, out), in, ..., tap, ...]
+Value phases_to_channels(Value weights, int axis, Size phases, int64_t groups) {
+  Shape shape = with_axis(weights.shape(), axis + 1, phases);
+  shape[axis] = floor_div(shape[axis], phases);
+  shape[0] = floor_div(shape[0], groups);
+  weights = move_axis(build::reshape(weights, with_axis(shape, 0, groups)), axis + 2, 1);
+  return build::reshape(weights, merge_axes(weights.shape(), 0, 3));
+}
+
+/// [..., place, ..., (group, phase, out)] -> [..., (place, phase), ..., (group, out)]
+Value channels_to_phases(Value y, int axis, Size phases, int64_t groups) {
+  Shape shape = without_axis(y.shape(), y.rank() - 1);
+  shape.insert(shape.end(), {groups, phases, floor_div(y.size(-1), phases * groups)});
+  y = move_axis(build::reshape(y, shape), -2, axis + 1);
+  return build::reshape(y,
+                        merge_axes(merge_axes(y.shape(), y.rank() - 2, y.rank()), axis, axis + 2));
+}
+
+}  // namespace
+
 Value transposed_convolution(Value x, Value weights, Value bias, const build::Sliding& sliding,
                              int64_t groups) {
   if (x.rank() < 3 || x.rank() != weights.rank() || groups <= 0) {
@@ -93,18 +126,37 @@ Value transposed_convolution(Value x, Value weights, Value bias, const build::Sl
   grouped[1] = floor_div(weights.size(0), groups);
   weights = swap_axes(build::reshape(weights, grouped), 1, 2);
   weights = build::reshape(weights, merge_axes(weights.shape(), 0, 2));
-  Sizes before(x.rank()), after(x.rank());
-  for (int axis = 2; axis < x.rank(); ++axis) {
-    const Size stride = sliding.strides.at(axis - 2);
-    const Size reach = (weights.size(axis) - 1) * sliding.dilations.at(axis - 2);
-    before[axis] = reach - sliding.before.at(axis - 2);
-    after[axis] = reach - sliding.after.at(axis - 2) - (stride - 1);
-    x = spread(x, axis, stride);
+  const int space = x.rank() - 2;
+  build::Sliding plain{Sizes(space, 1), sliding.dilations, Sizes(space), Sizes(space)};
+  Sizes before(x.rank()), after(x.rank()), phases(space, 1);
+  for (int i = space; i-- > 0;) {
+    const int axis = i + 2;
+    const Size stride = sliding.strides.at(i);
+    if (splits_into_phases(weights, sliding, i, groups)) {
+      phases[i] = stride;
+      weights = phases_to_channels(weights, axis, stride, groups);
+      plain.before[i] = plain.after[i] = weights.size(axis) - 1;
+    } else {
+      const Size reach = (weights.size(axis) - 1) * sliding.dilations.at(i);
+      before[axis] = reach - sliding.before.at(i);
+      after[axis] = reach - sliding.after.at(i) - (stride - 1);
+      x = spread(x, axis, stride);
+    }
     weights = flip(weights, axis);
   }
-  const Sizes none(x.rank() - 2);
-  return convolution(build::pad(x, like(x, 0), before, after), weights, bias,
-                     {Sizes(none.size(), 1), sliding.dilations, none, none}, groups);
+  if (bias) {
+    const Value each = build::reshape(bias, {groups, 1, floor_div(bias.count(), groups)});
+    bias = build::reshape(broadcast_to(each, {groups, product(phases), each.size(2)}),
+                          {bias.count() * product(phases)});
+  }
+  Value y = move_axis(
+      convolution(build::pad(x, like(x, 0), before, after), weights, bias, plain, groups), 1, -1);
+  for (int i = 0; i < space; ++i) {
+    if (phases[i] == 1) continue;
+    y = channels_to_phases(y, i + 1, phases[i], groups);
+    y = slice(y, i + 1, {sliding.before[i], y.size(i + 1) - sliding.before[i] - sliding.after[i]});
+  }
+  return move_axis(y, -1, 1);
 }
 
 void pad_to_same(build::Sliding& sliding, Value x, const Sizes& window, bool extra_before) {
