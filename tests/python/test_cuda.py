@@ -70,6 +70,9 @@ CASES = {
     "causal_attention": (lambda q, k, v: attend(q, k, v, is_causal=True), lambda n: heads(n, 20, n, 72)),
     "masked_attention": (attend, lambda n: (*heads(n, 32), torch.rand(2, 1, n, n + 3) > 0.7)),
     "wide_attention": (attend, lambda n: heads(n, 160)),
+    "lstm": (nn.LSTM(4, 6, bidirectional=True), lambda n: (randn(n % 7 + 1, 2, 4),)),
+    "cond": (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.exp, (x,)), lambda n: (randn(n, 3),)),
+    "while_loop": (lambda x: torch.while_loop(lambda y: y.abs().sum() > 1, lambda y: (y / 4,), (x,)), lambda n: (randn(n, 3),)),
     "size_from_data": (lambda x, k: x[: k.max().item()] * 2, lambda n: (randn(40, 3), torch.tensor([0, n]))),
 }
 # fmt: on
