@@ -19,15 +19,16 @@ def overloads_by_parameters() -> dict[str, set[str]]:
     groups = defaultdict(set)
     for schema in torch._C._jit_get_all_schemas():
         namespace, name = schema.name.split("::")
-        types = [str(each.type) for each in (*schema.arguments, *schema.returns)]
+        # TorchScript has overloads of its own, for numbers, lists and dictionaries.
+        is_script = any(
+            (each.name in ("a", "l") and str(each.type) != "Tensor") or "Dict" in str(each.type)
+            for each in schema.arguments
+        )
         if (
             namespace in ("aten", "torchvision")
             and _core.is_supported(name)
-            and any("Tensor" in each for each in types)
+            and not is_script
             and not any(each.is_out for each in schema.arguments)
-            # TorchScript has overloads of its own for lists and dictionaries.
-            and not any(each.name in ("a", "l") for each in schema.arguments)
-            and not any("Dict" in each for each in types)
         ):
             parameters = " ".join(map(spelling, schema.arguments))
             groups[parameters].add(f"{name}.{schema.overload_name}".rstrip("."))
