@@ -28,6 +28,7 @@ def overloads_by_parameters() -> dict[str, set[str]]:
             namespace in ("aten", "torchvision")
             and _core.is_supported(name)
             and not is_script
+            and ("Tensor" in str(schema).partition("(")[2] or not schema.overload_name)
             and not any(each.is_out for each in schema.arguments)
         ):
             parameters = " ".join(map(spelling, schema.arguments))

@@ -93,6 +93,12 @@ Size lists_are_equal(C c) {
   return holds;
 }
 
+Size count_true(C c) {
+  Size count = 0;
+  for (const Argument& item : c.list(0)) count = count + is_true(item.as<Number>());
+  return count;
+}
+
 Size are_both_none(C c) {
   if (!c[0].is_none() && !c[1].is_none())
     throw CompileError("only a comparison with None is supported");
@@ -189,6 +195,8 @@ TorchTable torch_builtins() {
       {"aten.len.t", [](C c) { return Size(std::ssize(c.list(0))); }},
       {"aten.eq.int_list", [](C c) { return truth(lists_are_equal(c)); }},
       {"aten.ne.int_list", [](C c) { return truth(negate(lists_are_equal(c))); }},
+      {"aten.any.bool", [](C c) { return truth(ne(count_true(c), 0)); }},
+      {"aten.all.bool", [](C c) { return truth(eq(count_true(c), std::ssize(c.list(0)))); }},
       {"aten.__is__", [](C c) { return truth(are_both_none(c)); }},
       {"aten.__isnot__", [](C c) { return truth(negate(are_both_none(c))); }},
       {"aten.size",
