@@ -73,6 +73,13 @@ Factors lu_factor(Value x) {
   return {x, failure, build::concat(pivots, axis)};
 }
 
+Value signed_pivots(const Factors& lu) {
+  const int rank = lu.matrix.rank();
+  const Value at = positions(lu.matrix.graph(), {lu.pivots.size(-1)}, 0);
+  const Value diagonal = move_axis(build::gather(lu.matrix, {at, at}, {rank - 2, rank - 1}), 0, -1);
+  return where(equal(lu.pivots, at), diagonal, -diagonal);
+}
+
 Factors cholesky(Value x) {
   Value failure = no_failure(x);
   for (int64_t k = 0, steps = side_of(x); k < steps; ++k) {

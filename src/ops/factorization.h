@@ -18,6 +18,8 @@ struct Factors {
 
 /// With partial pivoting. L, less its unit diagonal, and U share the matrix.
 Factors lu_factor(Value x);
+/// For square matrices. Their product along the last axis is the determinant.
+Value signed_pivots(const Factors& lu);
 /// Reads only the lower triangle, and gives L.
 Factors cholesky(Value x);
 /// Makes the swaps that `pivots` lists in the rows of `x`, or undoes them.

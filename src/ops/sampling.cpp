@@ -1,6 +1,7 @@
 #include "ops/sampling.h"
 
 #include "ops/indexing.h"
+#include "ops/linear.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
 
@@ -255,6 +256,93 @@ Value roi_align(Value x, Value boxes, Value images, const RoiAlignment& options)
     return total / along_axis(count, 0, 4);
   });
   return move_axis(pooled, -1, 1);
+}
+
+Value roi_pool(Value x, Value boxes, Size height, Size width, Real scale) {
+  Graph& graph = x.graph();
+  if (x.rank() != 4 || boxes.rank() != 2 || !is_float(boxes.dtype()))
+    throw CompileError("needs a matrix of float boxes, and images of rank 4");
+  graph.require(both(eq(boxes.size(1), 5), both(gt(height, 0), gt(width, 0))),
+                "cannot pool boxes of shape ", boxes.shape(), " to the size ",
+                Shape{height, width});
+  boxes = build::convert(boxes, compute_type(boxes.dtype()));
+  const Value zero = like(boxes, 0);
+  const auto edge = [&](int column) {
+    const Value scaled =
+        along_axis(entry(boxes, 1, column) * scalar(graph, boxes.dtype(), scale), 0, 5);
+    return apply(Op::Trunc, scaled + sign(scaled) * 0.5);
+  };
+  const auto steps = [&](Size count, int axis) {
+    return along_axis(build::convert(positions(graph, {count}, 0), boxes.dtype()), axis, 5);
+  };
+  const Value images = build::convert(entry(boxes, 1, 0), DType::I64);
+  std::vector<Taps> taps = {
+      {{along_axis(checked_indices(images, x.size(0), 0, Negative::Refused), 0, 5)}}};
+  for (int side = 0; side < 2; ++side) {
+    const Size cells = side == 0 ? height : width;
+    const Value start = edge(2 - side), extent = number_like(boxes, x.size(2 + side));
+    const Value cell =
+        maximum(edge(4 - side) - start + 1, like(boxes, 1)) / number_like(boxes, cells);
+    const Value number = steps(cells, 1 + side);
+    const Value first = clamp(start + apply(Op::Floor, number * cell), zero, extent),
+                end = clamp(start + apply(Op::Ceil, (number + 1) * cell), zero, extent);
+    const Value has_pixels = less(first, end);
+    const Value longest = build::reduce(where(has_pixels, end - first, zero), Op::Max,
+                                        build::identity_permutation(5));
+    // A short cell repeats its last pixel, which changes no maximum.
+    const Size most = max(size_from(maximum(longest, zero), "cell"), 1);
+    taps.push_back({{minimum(first + steps(most, 3 + side), end - 1), {}, has_pixels}});
+  }
+  return move_axis(reduce(blend(x, {0, 2, 3}, taps), Op::Max, {{3, 4}}), -1, 1);
+}
+
+Value deformable_convolution(Value x, Value weights, Value offsets, Value mask,
+                             const build::Sliding& sliding, int64_t groups, int64_t offset_groups) {
+  Graph& graph = x.graph();
+  const int rank = x.rank() - 2;
+  if (rank < 1 || weights.rank() != x.rank() || offsets.rank() != x.rank() ||
+      !is_float(x.dtype()) || std::min(groups, offset_groups) < 1)
+    throw CompileError(
+        "needs float images, weights and offsets of one rank, and at least one group");
+  const Shape window = part_of(weights.shape(), 2, x.rank()),
+              space = part_of(offsets.shape(), 2, x.rank());
+  // The samples are [batch, offset group, tap, position, channel in the group].
+  const Shape samples = {x.size(0), offset_groups, product(window), product(space)};
+  const DType dtype = compute_type(x.dtype());
+  offsets = build::reshape(build::convert(offsets, dtype), with_axis(samples, 3, rank));
+  Shape both_spaces = window;
+  both_spaces.insert(both_spaces.end(), space.begin(), space.end());
+  Axes axes = {0, 1};
+  std::vector<Taps> taps = {{{positions(graph, samples, 0)}}, {{positions(graph, samples, 1)}}};
+  for (int i = 0; i < rank; ++i) {
+    const Size extent = x.size(2 + i), reach = (window[i] - 1) * sliding.dilations[i] + 1;
+    graph.require(eq(space[i], floor_div(extent + sliding.before[i] + sliding.after[i] - reach,
+                                         sliding.strides[i]) +
+                                   1),
+                  "offsets for the positions ", space, " do not fit an image of shape ", x.shape());
+    const Value usual =
+        build::iota(graph, both_spaces,
+                    build::axis_variable(i) * sliding.dilations[i] +
+                        build::axis_variable(rank + i) * sliding.strides[i] - sliding.before[i]);
+    const Value at =
+        entry(offsets, 3, i) + build::convert(build::reshape(usual, part_of(samples, 2, 4)), dtype);
+    const Value whole = apply(Op::Floor, at);
+    axes.push_back(3 + i);
+    for (Tap& tap : taps.emplace_back(taps_around(whole, at - whole, Filter::Linear)))
+      tap.inside = at_most(like(at, 0), tap.position) & less(tap.position, number_like(at, extent));
+  }
+  Shape grouped = with_axis(x.shape(), 1, offset_groups);
+  grouped[2] = floor_div(x.size(1), offset_groups);
+  Value columns = blend(build::reshape(build::convert(x, dtype), grouped), axes, taps);
+  if (mask) columns = columns * unsqueeze(build::reshape(build::convert(mask, dtype), samples), -1);
+  const Size depth = weights.size(1) * samples[2];
+  const Value total =
+      matmul(build::reshape(build::convert(weights, dtype),
+                            {groups, floor_div(weights.size(0), groups), depth}),
+             build::reshape(move_axis(columns, -1, 2), {x.size(0), groups, depth, samples[3]}));
+  return build::convert(
+      build::reshape(total, with_axis(with_axis(space, 0, weights.size(0)), 0, x.size(0))),
+      x.dtype());
 }
 
 }  // namespace supple::ops

@@ -42,4 +42,13 @@ struct RoiAlignment {
 /// names. The result is [box, channel, height, width].
 Value roi_align(Value x, Value boxes, Value images, const RoiAlignment& options);
 
+/// The maximum of each cell of each box, which is (image, left, top, right, bottom), with its edges
+/// rounded to pixels. An empty cell gives 0.
+Value roi_pool(Value x, Value boxes, Size height, Size width, Real scale);
+
+/// A convolution whose taps are moved by `offsets`, [batch, offset group * tap * axis, space...],
+/// and weighted by the optional `mask`, [batch, offset group * tap, space...].
+Value deformable_convolution(Value x, Value weights, Value offsets, Value mask,
+                             const build::Sliding& sliding, int64_t groups, int64_t offset_groups);
+
 }  // namespace supple::ops

@@ -60,24 +60,16 @@ Factors factor_square(C c) {
   return ops::lu_factor(a);
 }
 
-/// Their product is the determinant.
-Value signed_pivots(const Factors& lu) {
-  const Value at = ops::positions(lu.matrix.graph(), {lu.pivots.size(-1)}, 0);
-  const Value diagonal =
-      Tensor(lu.matrix).diagonal(0, lu.matrix.rank() - 2, lu.matrix.rank() - 1).read();
-  return ops::where(ops::equal(lu.pivots, at), diagonal, -diagonal);
-}
-
 List determinant(C c) {
   const Factors lu = factor_square(c);
-  const Value terms = signed_pivots(lu);
+  const Value terms = ops::signed_pivots(lu);
   return {result(c, "A", ops::reduce(terms, Op::Mul, {{terms.rank() - 1}}), false),
           result(c, "A", lu.matrix), pivots_out(lu)};
 }
 
 List log_determinant(C c) {
   const Factors lu = factor_square(c);
-  const Value terms = signed_pivots(lu);
+  const Value terms = ops::signed_pivots(lu);
   const ops::Over over{{terms.rank() - 1}};
   return {result(c, "A", ops::reduce(ops::sign(terms), Op::Mul, over), false),
           result(c, "A", ops::sum(ops::apply(Op::Log, ops::apply(Op::Abs, terms)), over), false),

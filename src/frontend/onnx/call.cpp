@@ -64,10 +64,11 @@ Sizes Call::integers(std::string_view name, Sizes otherwise) const {
 }
 
 Sizes Call::sizes(size_t position) const {
-  const Value x = (*this)[position];
+  Value x = (*this)[position];
+  if (is_integer(x.dtype()) && !x.count().is_constant()) x = build::reshape(x, {pin(x.count())});
   if (std::optional<Sizes> known = symbolic_elements(x)) return *known;
   constexpr int64_t kMaxReads = int64_t{2} * kMaxRank;
-  if (!is_integer(x.dtype()) || !x.count().is_constant() || x.count().value() > kMaxReads) {
+  if (!is_integer(x.dtype()) || x.count().value() > kMaxReads) {
     throw CompileError("input {} must be a short list of integers, but is {}", position,
                        type_text(x.dtype(), x.shape()));
   }

@@ -70,6 +70,10 @@ Table indexing_operators();
 Table image_operators();
 Table random_operators();
 Table recurrent_operators();
+Table signal_operators();
+Table training_operators();
+Table normalization_operators();
+Table pooling_operators();
 
 /// All of them. A key is "Type", or "domain.Type".
 const Table& tensor_operators();

@@ -92,15 +92,66 @@ Value non_max_suppression(C c) {
   return build::concat({image, owner - image * classes, kept - owner * count}, 1);
 }
 
+Value max_roi_pool(C c) {
+  const Sizes cells = c.integers("pooled_shape", {});
+  if (cells.size() != 2) throw CompileError("the pooled shape must have two sizes");
+  return ops::roi_pool(c[0], c[1], cells[0], cells[1], Real(c.real("spatial_scale", 1)));
+}
+
+auto blocks(bool to_space) {
+  return [to_space](C c) {
+    const Value x = c[0];
+    const Size block = c.integer("blocksize");
+    if (x.rank() != 4 || block.value() < 1)
+      throw CompileError("needs images of rank 4, and a block size of at least 1");
+    // From [batch, channel, row, row in the block, column, column in the block] to the deep form.
+    const Axes order =
+        c.choice("mode", {"DCR", "CRD"}) == "DCR" ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4};
+    const Size area = block * block, side = to_space ? 1 : block;
+    const Shape wide = {x.size(0),
+                        floor_div(x.size(1), to_space ? area : 1),
+                        floor_div(x.size(2), side),
+                        block,
+                        floor_div(x.size(3), side),
+                        block};
+    const Shape deep = build::permuted(wide, order);
+    if (!to_space)
+      return build::reshape(build::transpose(build::reshape(x, wide), order),
+                            ops::merge_axes(deep, 1, 4));
+    return build::reshape(build::transpose(build::reshape(x, deep), build::inverse(order)),
+                          ops::merge_axes(ops::merge_axes(wide, 4, 6), 2, 4));
+  };
+}
+
+Value center_crop_pad(C c) {
+  const Value x = c[0];
+  const Axes all = build::identity_permutation(x.rank());
+  const Sizes axes = c.integers("axes", {all.begin(), all.end()}), sizes = c.sizes(1);
+  if (axes.size() != sizes.size())
+    throw CompileError("needs {} sizes, but has {}", axes.size(), sizes.size());
+  Sizes before(x.rank()), after(x.rank());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int axis = normalize_axis(axes[i].value(), x.rank());
+    const Size extra = sizes[i] - x.size(axis);
+    before[axis] = floor_div(extra + lt(extra, 0), 2);
+    after[axis] = extra - before[axis];
+  }
+  return build::pad(x, ops::like(x, 0), before, after);
+}
+
 }  // namespace
 
 Table image_operators() {
   return {
       {"AffineGrid", affine_grid},
+      {"CenterCropPad", center_crop_pad},
+      {"DepthToSpace", blocks(true)},
       {"GridSample", grid_sample},
+      {"MaxRoiPool", max_roi_pool},
       {"NonMaxSuppression", non_max_suppression},
       {"Resize", resize},
       {"RoiAlign", roi_align},
+      {"SpaceToDepth", blocks(false)},
       {"Upsample", resize},
   };
 }

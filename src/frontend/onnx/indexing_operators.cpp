@@ -43,19 +43,33 @@ Value gather_nd(C c) {
                     build::identity_permutation(static_cast<int>(at.size())));
 }
 
-Op combiner(C c) {
-  const std::string_view name = c.choice("reduction", {"none", "add", "mul", "min", "max"});
-  return name == "none" ? ops::kReplace : op_named(name).value_or(ops::kReplace);
+/// Follows the attribute `reduction`. `put` takes a tensor, the updates and a combiner.
+Value scattered(C c, Value x, const std::function<Value(Value, Value, Op)>& put) {
+  const std::string_view name = c.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (name != "mean") return put(x, c[2], op_named(name).value_or(ops::kReplace));
+  const DType wide = is_float(x.dtype())    ? DType::F64
+                     : is_signed(x.dtype()) ? DType::I64
+                                            : DType::U64;
+  const Value one = ops::scalar(c.graph, wide, 1);
+  const Value total = put(build::convert(x, wide), build::convert(c[2], wide), Op::Add);
+  const Value count = put(ops::broadcast_to(one, x.shape()), one, Op::Add);
+  return build::convert(is_float(wide) ? total / count : ops::floor_divide(total, count),
+                        x.dtype());
 }
 
 Value scatter_nd(C c) {
   const Values at = coordinates(c, 0);
   const Axes axes = build::identity_permutation(static_cast<int>(at.size()));
-  return build::reshape(ops::put(indexed(c, 0), at, axes, c[2], combiner(c)), c[0].shape());
+  const auto put = [&](Value x, Value updates, Op op) {
+    return ops::put(x, at, axes, updates, op);
+  };
+  return build::reshape(scattered(c, indexed(c, 0), put), c[0].shape());
 }
 
 Value scatter_elements(C c) {
-  return ops::put_along(c[0], c[1], c.axis(0), c[2], combiner(c), Negative::Wraps);
+  return scattered(c, c[0], [&](Value x, Value updates, Op op) {
+    return ops::put_along(x, c[1], c.axis(0), updates, op, Negative::Wraps);
+  });
 }
 
 Value tensor_scatter(C c) {

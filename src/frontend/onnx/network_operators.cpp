@@ -2,10 +2,10 @@
 #include "frontend/onnx/windows.h"
 #include "ops/convolution.h"
 #include "ops/einsum.h"
+#include "ops/factorization.h"
 #include "ops/linear.h"
-#include "ops/normalization.h"
-#include "ops/pooling.h"
 #include "ops/reduction.h"
+#include "ops/sampling.h"
 #include "ops/shape.h"
 
 namespace supple::onnx {
@@ -58,17 +58,6 @@ Value conv_transpose(C c) {
   return ops::transposed_convolution(c[0], c[1], c.optional(2), crop, c.integer("group", 1));
 }
 
-ops::Pooling pooling(C c) {
-  const Sizes window = c.integers("kernel_shape", {});
-  return {window, sliding(c, c[0], window), c.integer("ceil_mode", 0) != 0};
-}
-
-Over space_of(Value x) {
-  Over over{{}, true};
-  for (int axis = 2; axis < x.rank(); ++axis) over.axes.push_back(axis);
-  return over;
-}
-
 auto reduction(Value (*function)(Value, const Over&)) {
   return [function](C c) {
     std::vector<int64_t> axes = c.fixed(1, "axes").value_or(std::vector<int64_t>());
@@ -101,25 +90,23 @@ auto softmax(Value (*function)(Value, int)) {
   };
 }
 
-Values layer_norm(C c) {
-  const int axis = c.axis(-1);
-  const double epsilon = c.real("epsilon", 1e-5);
-  Over over{{}, true};
-  for (int i = axis; i < c[0].rank(); ++i) over.axes.push_back(i);
-  const Value wide = build::convert(c[0], DType::F32);
-  return {ops::layer_norm(c[0], axis, c[1], c.optional(2), epsilon), ops::mean(wide, over),
-          1 / apply(Op::Sqrt, ops::variance(wide, over) + epsilon)};
+Value hardmax(Value x, int axis) {
+  const Value chosen = ops::position_of_extreme(x, Op::Max, axis, true);
+  return build::convert(ops::equal(ops::positions(x.graph(), x.shape(), axis), chosen), x.dtype());
 }
 
-Value batch_norm(C c) {
-  if (c.integer("training_mode", 0) != 0) throw CompileError("training mode is not supported");
-  return ops::batch_norm(c[0], c[3], c[4], c[1], c[2], c.real("epsilon", 1e-5));
+Value determinant(C c) {
+  const Value x = build::convert(c[0], DType::F64);
+  c.graph.require(eq(x.size(-2), x.size(-1)), "the matrices of ", x.shape(), " must be square");
+  return build::convert(
+      ops::reduce(ops::signed_pivots(ops::lu_factor(x)), Op::Mul, {{x.rank() - 2}}), c[0].dtype());
 }
 
-Values dropout(C c) {
-  if (c.optional(2))
-    c.graph.require(eq(ops::size_from(c[2], "training"), 0), "training mode is not supported");
-  return {c[0], ops::broadcast_to(ops::scalar(c.graph, DType::Bool, 1), c[0].shape())};
+Value deform_conv(C c) {
+  const Value result = ops::deformable_convolution(
+      c[0], c[1], c[2], c.optional(4), sliding(c, c[0], window_of(c[1])), c.integer("group", 1),
+      c.integer("offset_group", 1));
+  return c.optional(3) ? result + ops::along_axis(c[3], 1, result.rank()) : result;
 }
 
 }  // namespace
@@ -128,28 +115,15 @@ Table network_operators() {
   return {
       {"ArgMax", position_of(Op::Max)},
       {"ArgMin", position_of(Op::Min)},
-      {"AveragePool",
-       [](C c) {
-         return ops::average_pool(c[0], pooling(c), c.integer("count_include_pad", 0) != 0);
-       }},
-      {"BatchNormalization", batch_norm},
       {"Conv", conv},
       {"ConvTranspose", conv_transpose},
-      {"Dropout", dropout},
+      {"DeformConv", deform_conv},
+      {"Det", determinant},
       {"Einsum", [](C c) { return ops::einsum(c.attribute("equation").text, c.all()); }},
       {"Gemm", gemm},
-      {"GlobalAveragePool", [](C c) { return ops::mean(c[0], space_of(c[0])); }},
-      {"GlobalMaxPool", [](C c) { return ops::extreme(c[0], Op::Max, space_of(c[0])); }},
-      {"InstanceNormalization",
-       [](C c) {
-         return ops::group_norm(c[0], c[1].count(), c[1], c[2], c.real("epsilon", 1e-5));
-       }},
-      {"LayerNormalization", layer_norm},
+      {"Hardmax", softmax(hardmax)},
       {"LogSoftmax", softmax(ops::log_softmax)},
       {"MatMul", [](C c) { return ops::matmul(c[0], c[1]); }},
-      {"MaxPool", [](C c) { return ops::max_pool(c[0], pooling(c)); }},
-      {"RMSNormalization",
-       [](C c) { return ops::rms_norm(c[0], c.axis(-1), c[1], c.real("epsilon", 1e-5)); }},
       {"ReduceL1",
        reduction([](Value x, const Over& over) { return ops::sum(apply(Op::Abs, x), over); })},
       {"ReduceL2",

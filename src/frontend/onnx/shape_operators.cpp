@@ -170,18 +170,9 @@ Values split(C c) {
   return parts;
 }
 
-Size single_size(C c, size_t position) {
-  const Sizes sizes = c.sizes(position);
-  if (sizes.size() != 1)
-    throw CompileError("input {} must be one integer, but has {}", position, sizes.size());
-  return sizes[0];
-}
-
 Value range(C c) {
   if (!is_float(c[0].dtype()))
-    return build::convert(
-        ops::arange(c.graph, single_size(c, 0), single_size(c, 1), single_size(c, 2)),
-        c[0].dtype());
+    return build::convert(ops::arange(c.graph, c.size(0), c.size(1), c.size(2)), c[0].dtype());
   const Real start = ops::real_from(c[0], "start"), end = ops::real_from(c[1], "limit");
   return ops::arange(c.graph, start, end, ops::real_from(c[2], "delta"), c[0].dtype());
 }
@@ -216,6 +207,13 @@ Value pad(C c) {
   return x;
 }
 
+Value eye_like(C c) {
+  if (c[0].rank() != 2) throw CompileError("needs a matrix, but has rank {}", c[0].rank());
+  const Size on_diagonal = eq(build::axis_variable(1) - build::axis_variable(0), c.integer("k", 0));
+  return build::convert(build::iota(c.graph, c[0].shape(), on_diagonal),
+                        c.has("dtype") ? element_type(c.integer("dtype")) : c[0].dtype());
+}
+
 }  // namespace
 
 Table shape_operators() {
@@ -227,6 +225,7 @@ Table shape_operators() {
        [](C c) {
          return ops::broadcast_to(c[0], ops::broadcast_shapes(c.graph, c[0].shape(), c.sizes(1)));
        }},
+      {"EyeLike", eye_like},
       {"Flatten", flatten},
       {"Pad", pad},
       {"Range", range},
@@ -240,8 +239,7 @@ Table shape_operators() {
       {"Transpose", transpose},
       {"Trilu",
        [](C c) {
-         return ops::triangle(c[0], c.optional(1) ? single_size(c, 1) : 0,
-                              c.integer("upper", 1) != 0);
+         return ops::triangle(c[0], c.optional(1) ? c.size(1) : 0, c.integer("upper", 1) != 0);
        }},
       {"Unsqueeze", unsqueeze},
   };

@@ -13,6 +13,10 @@ const Table& tensor_operators() {
              image_operators,
              random_operators,
              recurrent_operators,
+             signal_operators,
+             training_operators,
+             normalization_operators,
+             pooling_operators,
          }) {
       merged.merge(part());
     }
