@@ -106,7 +106,12 @@ def detector(name):
     """Random weights. Its scores are spread out, and a black image has none above the threshold."""
     sizes = {"min_size": 224, "max_size": 320, "rpn_post_nms_top_n_test": 100}
     model = torchvision.models.get_model(
-        name, weights_backbone=None, num_classes=5, box_score_thresh=0.3, **sizes
+        name,
+        weights_backbone=None,
+        num_classes=5,
+        box_score_thresh=0.21,
+        box_nms_thresh=0.9,
+        **sizes,
     )
     model.transform.image_mean = [0, 0, 0]
     for layer in model.modules():

@@ -1,4 +1,5 @@
 #include "frontend/onnx/call.h"
+#include "ops/abbreviation.h"
 #include "ops/indexing.h"
 #include "ops/shape.h"
 
@@ -144,7 +145,7 @@ Value slice(C c) {
     ops::Range range = ops::slice_range(c.graph, x.size(axis), start, ends[i],
                                         takes_one ? std::clamp<int64_t>(step, -1, 1) : step);
     if (takes_one) range.count = min(range.count, 1);
-    x = ops::slice(x, axis, range);
+    x = ops::slice(x, axis, ops::abbreviate_if_long(c.graph, range));
   }
   return x;
 }
