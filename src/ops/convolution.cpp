@@ -60,7 +60,7 @@ Value convolution(Value x, Value weights, Value bias, const build::Sliding& slid
   Graph& graph = x.graph();
   // Kernels are specialised to the weights' shape.
   for (const Size size : Shape(weights.shape())) {
-    if (const std::optional<int64_t> value = graph.example_value(size)) {
+    if (const std::optional<int64_t> value = graph.observed_value(size)) {
       graph.assume(eq(size, *value), "the weights have the shape ", weights.shape(),
                    ", unlike the example's");
     }

@@ -78,4 +78,7 @@ Table pooling_operators();
 /// All of them. A key is "Type", or "domain.Type".
 const Table& tensor_operators();
 
+/// Whether its meaning was the same in all of the opsets 1 to 7.
+bool is_as_in_first_opset(const Operator& node);
+
 }  // namespace supple::onnx

@@ -183,7 +183,8 @@ Model read_named_model(const Bytes& bytes, const std::optional<std::filesystem::
 Imported import_model(const Model& model, const ImportOptions& options) {
   return naming(options.path, [&] {
     if (const auto found = model.opsets.find("");
-        found != model.opsets.end() && found->second < kOldestOpset)
+        found != model.opsets.end() && found->second < kOldestOpset &&
+        !std::ranges::all_of(model.body.operators, is_as_in_first_opset))
       throw CompileError("it has opset {}, and the oldest supported is {}", found->second,
                          kOldestOpset);
     refuse_unsupported(model);

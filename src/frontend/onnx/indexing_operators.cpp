@@ -170,6 +170,53 @@ Values unique(C c) {
   return {ops::move_axis(found.values, 0, axis), found.first, found.inverse, found.counts};
 }
 
+/// How often each of `grams`, [gram, item], occurs in each row with its items `step` apart.
+Value occurrences(Value rows, Value grams, int64_t step) {
+  const Size starts = max(rows.size(1) - (grams.size(1) - 1) * step, 0);
+  const Value places = build::iota(rows.graph(), {starts, grams.size(1)},
+                                   build::axis_variable(0) + build::axis_variable(1) * step);
+  const Value seen = ops::unsqueeze(ops::move_axis(build::gather(rows, {places}, {1}), 2, 0), 2);
+  const Value matches = ops::reduce(ops::equal(seen, grams), Op::And, {{3}});
+  return ops::sum(build::convert(matches, DType::F32), {{1}});
+}
+
+Value count_grams(C c) {
+  if (c[0].rank() > 2) throw CompileError("needs a vector or a matrix, not rank {}", c[0].rank());
+  const auto list = [&]<class T>(DType dtype, const std::vector<T>& items) {
+    return build::constant(
+        c.graph, dtype, {std::ssize(items)},
+        std::make_shared<Data>(Bytes::copy_of(items.data(), items.size() * sizeof(T))));
+  };
+  const std::vector<int64_t>&columns = c.attribute("ngram_indexes").integers,
+        &starts = c.attribute("ngram_counts").integers;
+  const int64_t skips = c.integer("max_skip_count");
+  constexpr int64_t kMostSkips = 1024;
+  if (columns.empty() || skips > kMostSkips)
+    throw CompileError("needs n-grams, and at most {} skips", kMostSkips);
+  const Value pool = list(DType::I64, c.attribute("pool_int64s").integers),
+              column = list(DType::I64, columns);
+  const Value rows =
+      build::convert(c[0].rank() == 2 ? c[0] : ops::unsqueeze(flat(c[0]), 0), DType::I64);
+  Value counts = ops::broadcast_to(ops::scalar(c.graph, DType::F32, 0),
+                                   {rows.size(0), Size(std::ranges::max(columns)) + 1});
+  Size first = 0;
+  for (int64_t n = 1; n <= std::ssize(starts); ++n) {
+    const Size items = (n < std::ssize(starts) ? starts[n] : pool.count()) - starts[n - 1],
+               count = floor_div(items, n);
+    const Value grams = build::reshape(ops::slice(pool, 0, {starts[n - 1], items}), {count, n});
+    const bool is_wanted = n >= c.integer("min_gram_length") && n <= c.integer("max_gram_length");
+    for (int64_t step = 1; is_wanted && step <= (n == 1 ? 1 : skips + 1); ++step)
+      counts = ops::put(counts, {ops::slice(column, 0, {first, count})}, {1},
+                        occurrences(rows, grams, step), Op::Add);
+    first = first + count;
+  }
+  const std::string_view mode = c.choice("mode", {"TF", "IDF", "TFIDF"});
+  if (mode == "IDF") counts = ops::minimum(counts, like(counts, 1));
+  if (mode != "TF" && c.has("weights"))
+    counts = counts * list(DType::F32, c.attribute("weights").reals);
+  return c[0].rank() == 2 ? counts : flat(counts);
+}
+
 Value array_features(C c) {
   const Value x = c[0].rank() == 1 ? ops::unsqueeze(c[0], 0) : c[0];
   return ops::take(x, flat(c[1]), normalize_axis(-1, x.rank()), Negative::Refused);
@@ -197,6 +244,7 @@ Table indexing_operators() {
       {"ScatterElements", scatter_elements},
       {"ScatterND", scatter_nd},
       {"TensorScatter", tensor_scatter},
+      {"TfIdfVectorizer", count_grams},
       {"TopK", top_k},
       {"Unique", unique},
       {"ai.onnx.ml.ArrayFeatureExtractor", array_features},

@@ -1,4 +1,5 @@
 #include "frontend/onnx/call.h"
+#include "graph/index_map.h"
 #include "ops/abbreviation.h"
 #include "ops/indexing.h"
 #include "ops/shape.h"
@@ -199,11 +200,15 @@ Value pad(C c) {
                       c.optional(2) ? build::reshape(c[2], {}) : ops::like(x, c.real("value", 0)),
                       before, after);
   const ops::Border border = ops::border_named(mode);
+  const bool is_from_data = c.optional(1) && !symbolic_elements(c[1]);
+  const auto brief = [&](Size size) {
+    return is_from_data && !size.is_constant() ? ops::abbreviate(c.graph, size, "padding") : size;
+  };
   for (int axis = 0; axis < x.rank(); ++axis) {
     // Cropping comes first, so what is cropped is not copied.
     const Size start = max(-before[axis], 0), kept = x.size(axis) - start + min(after[axis], 0);
-    x = ops::pad_from_self(ops::slice(x, axis, {start, kept}), axis, max(before[axis], 0),
-                           max(after[axis], 0), border);
+    x = ops::pad_from_self(ops::slice(x, axis, {brief(start), brief(kept)}), axis,
+                           brief(max(before[axis], 0)), brief(max(after[axis], 0)), border);
   }
   return x;
 }

@@ -25,4 +25,15 @@ const Table& tensor_operators() {
   return all;
 }
 
+bool is_as_in_first_opset(const Operator& node) {
+  constexpr std::string_view kUnchanged =
+      " ArgMax ArgMin Constant Conv ConvTranspose DepthToSpace Flatten Gather GlobalAveragePool "
+      "GlobalMaxPool Hardmax Identity LRN LogSoftmax LpNormalization MatMul MaxPool MaxRoiPool "
+      "Not RandomNormal RandomNormalLike RandomUniform RandomUniformLike ReduceL1 ReduceL2 "
+      "ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "
+      "ReduceSumSquare Shape Size Slice Softmax Softplus Softsign SpaceToDepth Squeeze TopK "
+      "Transpose Unsqueeze ";
+  return kUnchanged.find(" " + node.type + " ") != std::string_view::npos;
+}
+
 }  // namespace supple::onnx
