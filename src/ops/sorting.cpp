@@ -76,7 +76,8 @@ Distinct unique(Value x) {
           runs.counts};
 }
 
-Value non_maximum_suppression(Value boxes, Value scores, Value threshold, Value groups) {
+Value non_maximum_suppression(Value boxes, Value scores, Value threshold, Value groups,
+                              bool by_group) {
   if (boxes.rank() != 2 || scores.rank() != 1 || !is_float(boxes.dtype())) {
     throw CompileError("needs a matrix of float boxes and a vector of scores, but has {} and {}",
                        type_text(boxes.dtype(), boxes.shape()), to_string(scores.shape()));
@@ -85,7 +86,8 @@ Value non_maximum_suppression(Value boxes, Value scores, Value threshold, Value 
                         boxes.shape(), " must have 4 numbers for each of ", scores.size(0),
                         " scores");
   boxes = build::convert(boxes, compute_type(boxes.dtype()));
-  const Value order = sort(scores, 0, Order::Descending).positions;
+  Value order = sort(scores, 0, Order::Descending).positions;
+  if (by_group) order = rows_at(order, sort(rows_at(groups, order), 0).positions);
   const Value group =
       groups ? build::convert(rows_at(groups, order), boxes.dtype()) : like(boxes, 0);
   const Value fields = build::concat({swap_axes(rows_at(slice(boxes, 1, {0, 4}), order), 0, 1),

@@ -34,7 +34,9 @@ Distinct unique_consecutive(Value x);
 
 /// The positions of the boxes [n, (x1, y1, x2, y2)] that no kept box with a higher score overlaps
 /// by more than `threshold` of their union, best first. Boxes of different `groups`, if there are
-/// any, do not overlap.
-Value non_maximum_suppression(Value boxes, Value scores, Value threshold, Value groups = {});
+/// any, do not overlap. With `by_group` the result is in the order of the groups first, and a box
+/// is compared with only its own group's.
+Value non_maximum_suppression(Value boxes, Value scores, Value threshold, Value groups = {},
+                              bool by_group = false);
 
 }  // namespace supple::ops

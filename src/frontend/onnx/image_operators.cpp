@@ -69,23 +69,23 @@ Value non_max_suppression(C c) {
                                      : ops::positions(c.graph, {scores.count()}, 0);
   const Value count = integer(scores.size(2)), classes = integer(scores.size(1));
   const Value group = candidates / count;
+  const bool has_groups = scores.size(0) * scores.size(1) != 1;
   Value kept = rows(
       candidates,
       ops::non_maximum_suppression(
           corners(c, build::gather(boxes, {group / classes, candidates - group * count}, {0, 1})),
           rows(build::reshape(scores, {scores.count()}), candidates),
-          number(3) ? number(3) : ops::like(scores, 0), group));
-  if (scores.size(0) * scores.size(1) == 1) {
+          number(3) ? number(3) : ops::like(scores, 0), group, has_groups));
+  if (!has_groups) {
     const Size most = number(2) ? c.size(2) : 0;
     // Exporters write the largest int64 for no limit.
     if (most.bounds().low < INT32_MAX)
       kept = ops::slice(kept, 0, {0, clamp(most, 0, kept.count())});
   } else {
-    const ops::Sorted by_group = ops::sort(kept / count, 0);
-    const ops::Distinct runs = ops::unique_consecutive(by_group.values);
+    const ops::Distinct runs = ops::unique_consecutive(kept / count);
     const Value place = ops::positions(c.graph, kept.shape(), 0) - rows(runs.first, runs.inverse);
     const Value within = ops::true_positions(ops::less(place, number(2) ? number(2) : integer(0)));
-    kept = rows(kept, rows(by_group.positions, within));
+    kept = rows(kept, within);
   }
   kept = ops::unsqueeze(kept, 1);
   const Value owner = kept / count, image = owner / classes;

@@ -58,6 +58,7 @@ template <class T, auto kOverlaps>
 void suppress_boxes(const RoutineCall& call) {
   constexpr int64_t kBlock = 128;
   const int64_t count = call.arguments[3];
+  if (count == 0) return;
   const Boxes<T> all{call.address<T>(0), count};
   const Boxes<T> kept{reinterpret_cast<T*>(call.scratch(kFields * count * sizeof(T))), count};
   auto* const keeps = call.address<bool>(2);
@@ -65,12 +66,21 @@ void suppress_boxes(const RoutineCall& call) {
   const double exact = *call.address<double>(1);
   auto threshold = static_cast<T>(exact);
   if (threshold > exact) threshold = std::nextafter(threshold, std::numeric_limits<T>::lowest());
+  // If the groups are in order, those before a box's own need no look.
+  const T* const groups = &all.at(kGroup, 0);
+  const bool is_grouped = std::is_sorted(groups, groups + count);
+  const auto first_rival = [&](int64_t box, int64_t end) -> int64_t {
+    const T* const begin = &kept.at(kGroup, 0);
+    return is_grouped ? std::lower_bound(begin, begin + end, groups[box]) - begin : 0;
+  };
   int64_t total = 0;
   for (int64_t first = 0; first < count; first += kBlock) {
     const int64_t block = std::min(kBlock, count - first), before = total;
-    for_each_task(block, block * before / 2, call.threads, [&](int64_t i, std::byte* /*scratch*/) {
-      keeps[first + i] = !kOverlaps(kept, 0, before, all, first + i, threshold);
-    });
+    const int64_t from = first_rival(first, before);
+    for_each_task(block, block * (before - from) / 2, call.threads,
+                  [&](int64_t i, std::byte* /*scratch*/) {
+                    keeps[first + i] = !kOverlaps(kept, from, before, all, first + i, threshold);
+                  });
     for (int64_t box = first; box < first + block; ++box) {
       keeps[box] = keeps[box] && !kOverlaps(kept, before, total, all, box, threshold);
       if (!keeps[box]) continue;
