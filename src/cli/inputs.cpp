@@ -34,7 +34,7 @@ std::optional<Tensor> literal_type(std::string_view text) {
 /// As in IREE's tools, brackets and commas only separate. One value, or none for zero, fills it.
 Tensor with_values(Tensor tensor, std::string_view text) {
   constexpr std::string_view kSeparators = " \t\r\n,[]";
-  const mlir::ElementType element = *mlir::find_element_type(name(tensor.dtype));
+  const mlir::ElementType element = mlir::element_type(tensor.dtype);
   std::string bytes;
   for (size_t at = 0; (at = text.find_first_not_of(kSeparators, at)) != std::string_view::npos;) {
     const std::string_view value = text.substr(at, text.find_first_of(kSeparators, at) - at);

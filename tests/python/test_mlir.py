@@ -291,6 +291,7 @@ MASKED = torch.tensor([[1.0, -torch.inf], [-torch.inf, -torch.inf]])
     "case",
     [
         ("aten.broadcast_to", X, [5, -1, 3, 4]),
+        ("aten._adaptive_avg_pool3d", X[None], [1, 2, 2]),
         ("aten.dot", X[0, 0], X[1, 1]),
         ("aten.mv", X[0], X[1, 1]),
         ("aten._safe_softmax", MASKED, 1, None),

@@ -198,7 +198,7 @@ Attribute AttributeParser::attribute(bool may_have_type) {
     result.kind = scanner.peek('"') ? Kind::String : Kind::Number;
     result.text = scanner.peek('"') ? scanner.quoted() : std::string(scanner.number());
     if (std::string unused; result.kind == Kind::Number &&
-                            !append_element(unused, result.text, *find_element_type("f64")))
+                            !append_element(unused, result.text, element_type(DType::F64)))
       scanner.fail("expected a number");
     if (may_have_type && scanner.accept(":")) result.type = type();
   } else if (scanner.accept("@")) {

@@ -58,15 +58,18 @@ std::optional<uint64_t> bits_of(std::string_view text, const ElementType& type) 
 
 }  // namespace
 
+ElementType element_type(DType dtype) {
+  return {info(dtype).kind, dtype == DType::Bool ? 1 : 8 * static_cast<size_t>(byte_width(dtype)),
+          dtype};
+}
+
 std::optional<ElementType> find_element_type(std::string_view name) {
   using enum NumberKind;
-  if (name == "i1") return ElementType{Bool, 1, DType::Bool};
+  if (name == "i1") return element_type(DType::Bool);
   if (name == "index") name = "i64";
   if (name.starts_with("f8E")) return ElementType{Float, 8, std::nullopt};
-  if (const std::optional<DType> dtype = dtype_named(name))
-    return ElementType{info(*dtype).kind,
-                       *dtype == DType::Bool ? 1 : 8 * static_cast<size_t>(byte_width(*dtype)),
-                       dtype};
+  if (const std::optional<DType> dtype = dtype_named(name); dtype && info(*dtype).kind <= Float)
+    return element_type(*dtype);
   const NumberKind kind = name.starts_with('u') ? Unsigned : Signed;
   if (name.starts_with('u') || name.starts_with('s')) name.remove_prefix(1);
   const std::optional<size_t> bits =

@@ -18,6 +18,8 @@ struct ElementType {
   size_t bytes() const { return (bits + 7) / 8; }
 };
 
+ElementType element_type(DType dtype);
+
 /// From a name like i1, si64, ui8 or bf16. An integer with no sign in its name is signed.
 std::optional<ElementType> find_element_type(std::string_view name);
 

@@ -148,7 +148,7 @@ class Converter {
 
   onnx::Tensor tensor(const Attribute& attribute) const {
     auto data = std::make_shared<Data>(module_.elements(attribute));
-    const std::vector<int64_t>& shape = *attribute.type.shape;
+    const std::vector<int64_t> shape = attribute.type.sizes();
     return {"",
             onnx_element_type(attribute.type.element()),
             {shape.begin(), shape.end()},

@@ -13,10 +13,10 @@ namespace supple::mlir {
 namespace {
 
 template <class T>
-T number_as(std::string_view text, std::string_view type) {
+T number_as(std::string_view text, DType type) {
   std::string bytes;
-  if (!append_element(bytes, text, *find_element_type(type)))
-    throw CompileError("expected a number of type {}, but found '{}'", type, text);
+  if (!append_element(bytes, text, element_type(type)))
+    throw CompileError("expected a number of type {}, but found '{}'", name(type), text);
   T value{};
   std::memcpy(&value, bytes.data(), sizeof value);
   return value;
@@ -58,11 +58,12 @@ bool Attribute::is_real() const {
 
 int64_t Attribute::integer() const {
   return text == "true" || text == "false" ? static_cast<int64_t>(text == "true")
-                                           : number_as<int64_t>(text, "i64");
+                                           : number_as<int64_t>(text, DType::I64);
 }
 
 double Attribute::real() const {
-  return type.name == "f32" ? number_as<float>(text, "f32") : number_as<double>(text, "f64");
+  return type.name == "f32" ? number_as<float>(text, DType::F32)
+                            : number_as<double>(text, DType::F64);
 }
 
 const Attribute* Operation::find(std::string_view key) const {
@@ -128,22 +129,23 @@ std::vector<std::string> Module::argument_names(const Region& region) const {
 }
 
 Bytes Module::elements(const Attribute& attribute) const {
-  const auto fail = [&](const std::string& problem) { fail_at(attribute.position, problem); };
   const bool is_resource = attribute.kind == Attribute::Kind::Resource;
   if (!is_resource && attribute.kind != Attribute::Kind::Dense)
-    fail("expected the elements of a tensor");
+    fail_at(attribute.position, "expected the elements of a tensor");
   const std::optional<ElementType> element = find_element_type(attribute.type.element());
   if (!element)
-    fail(fmt::format("elements of type {} are not supported", attribute.type.element()));
+    fail_at(attribute.position,
+            fmt::format("elements of type {} are not supported", attribute.type.element()));
   const auto found = resources.find(attribute.text);
   if (is_resource && found == resources.end()) {
-    fail(attribute.text == "__elided__"
-             ? "this constant was left out when the text was printed; print it in full"
-             : fmt::format("the resource '{}' is not in the file, which may be cut short",
-                           attribute.text));
+    fail_at(attribute.position,
+            attribute.text == "__elided__"
+                ? "this constant was left out when the text was printed; print it in full"
+                : fmt::format("the resource '{}' is not in the file, which may be cut short",
+                              attribute.text));
   }
   const Bytes& data = is_resource ? found->second : attribute.data;
-  const size_t count = element_count(*attribute.type.shape).value(), width = element->bytes(),
+  const size_t count = element_count(attribute.type.sizes()).value_or(0), width = element->bytes(),
                size = count * width;
   if (data.size() == size) {
     if (element->bits == 1)
@@ -156,8 +158,10 @@ Bytes Module::elements(const Attribute& attribute) const {
       (is_resource || !attribute.text.empty()))
     return unpacked(data, count, element->bits);
   if (is_resource || data.size() != width)
-    fail(fmt::format("this constant needs {} bytes, but has {}", size, data.size()));
-  if (size > splat_bytes_left) fail("constants written as one value may fill at most 2 GB");
+    fail_at(attribute.position,
+            fmt::format("this constant needs {} bytes, but has {}", size, data.size()));
+  if (size > splat_bytes_left)
+    fail_at(attribute.position, "constants written as one value may fill at most 2 GB");
   splat_bytes_left -= size;
   return repeated(element->bits == 1 ? unpacked(data, 1, 1) : data, size);
 }

@@ -23,6 +23,8 @@ struct Type {
   std::vector<Type> parameters{};
   std::vector<Type> results{};
 
+  /// It has none if it has no rank.
+  std::vector<int64_t> sizes() const { return shape.value_or(std::vector<int64_t>()); }
   /// The name of the first parameter, if there is one.
   std::string_view element() const {
     return parameters.empty() ? std::string_view() : parameters[0].name;

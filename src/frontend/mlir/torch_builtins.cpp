@@ -6,16 +6,16 @@ namespace {
 
 using C = const TorchCall&;
 using aten::Number;
-using aten::Tensor;
 using Kind = Number::Kind;
 
 Argument literal(C c) {
   const Attribute& value = c.operation.get("value");
   auto data = std::make_shared<Data>(c.module.elements(value));
-  const std::optional<DType> dtype = find_element_type(value.type.element())->dtype;
-  if (!dtype) throw CompileError("the element type {} is not supported", value.type.element());
-  return build::constant(c.graph, *dtype, {value.type.shape->begin(), value.type.shape->end()},
-                         std::move(data));
+  const std::optional<ElementType> element = find_element_type(value.type.element());
+  if (!element || !element->dtype)
+    throw CompileError("the element type {} is not supported", value.type.element());
+  const std::vector<int64_t> shape = value.type.sizes();
+  return build::constant(c.graph, *element->dtype, {shape.begin(), shape.end()}, std::move(data));
 }
 
 Argument constant_number(C c) {

@@ -114,6 +114,7 @@ TorchTable torch_composites() {
       {"aten._unsafe_view", same_as("reshape", {"self", "shape"})},
       {"aten._reshape_alias", same_as("reshape", {"self", "shape"})},
       {"aten.broadcast_to", same_as("expand", {"self", "size"})},
+      {"aten._adaptive_avg_pool3d", same_as("adaptive_avg_pool3d", {"self", "output_size"})},
       {"aten.dot", same_as("matmul", {"self", "other"})},
       {"aten.mv", same_as("matmul", {"self", "other"})},
       {"aten._unsafe_index.Tensor", same_as("index", {"self", "indices"})},

@@ -80,7 +80,7 @@ Argument imported(Graph& graph, const Argument& argument) {
 
 class Translator {
  public:
-  Translator(const Module& module) : module_(module), values_(module.values.size()) {}
+  explicit Translator(const Module& module) : module_(module), values_(module.values.size()) {}
 
   /// Gives the operands of the region's terminator.
   List run(Graph& graph, const Operation& holder, const Region& region, const List& arguments) {

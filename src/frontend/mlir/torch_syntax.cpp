@@ -16,9 +16,10 @@ onnx::Type declare(const Type& type) {
   onnx::Type result;
   if (is_tensor(type)) {
     result = {.kind = Tensor, .element = onnx_element_type(type.element())};
-    if (type.shape) result.shape.emplace();
-    for (const int64_t size : type.shape.value_or(std::vector<int64_t>()))
-      result.shape->push_back(size == kDynamic ? onnx::Dimension() : size);
+    if (!type.shape) return result;
+    std::vector<onnx::Dimension>& shape = result.shape.emplace();
+    for (const int64_t size : type.sizes())
+      shape.push_back(size == kDynamic ? onnx::Dimension() : size);
   } else if (type.name.ends_with("optional") && !type.parameters.empty()) {
     result = declare(type.parameters[0]);
     result.is_optional = true;
