@@ -104,8 +104,8 @@ runtime::Tensor parse_npy(const Bytes& file) {
 }
 
 void write_npy(const std::filesystem::path& path, const runtime::Tensor& tensor) {
-  if (tensor.dtype == DType::BF16)
-    throw Error("cannot write {}: NumPy has no bfloat16", path.string());
+  if (tensor.dtype == DType::BF16 || is_coded(tensor.dtype))
+    throw Error("cannot write {}: NumPy has no {}", path.string(), info(tensor.dtype).long_name);
   std::string text = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{})}}",
                                  kKindLetters[static_cast<size_t>(info(tensor.dtype).kind)],
                                  byte_width(tensor.dtype), fmt::join(tensor.shape, ", "),

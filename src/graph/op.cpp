@@ -91,12 +91,13 @@ void seed(Node& node, Conditions& /*c*/) {
 }
 
 enum Accepts : uint8_t { kBools = 1, kIntegers = 2, kFloats = 4, kNumbers = 6, kAll = 7 };
+constexpr int kCodes = 8;
 
 template <int kAccepts, size_t kFirst = 0>
 void same_type(Node& node, Conditions& c) {
   const Value x = node.operands[kFirst];
   const int kind = is_float(x.dtype()) ? kFloats : is_integer(x.dtype()) ? kIntegers : kBools;
-  expect((kind & kAccepts) != 0, node, "another element type");
+  expect(((is_coded(x.dtype()) ? kCodes : kind) & kAccepts) != 0, node, "another element type");
   for (size_t i = 0; i < node.operands.size(); ++i) {
     expect(i < kFirst || node.operands[i].dtype() == x.dtype(), node, "equal element types");
     require_shape(c, node, x.shape(), node.operands[i].shape());
@@ -112,10 +113,14 @@ void compare(Node& node, Conditions& c) {
 
 void choose(Node& node, Conditions& c) {
   expect(node.operands[0].dtype() == DType::Bool, node, "a bool condition");
-  same_type<kAll, 1>(node, c);
+  same_type<kAll | kCodes, 1>(node, c);
 }
 
-void convert(Node& node, Conditions& /*c*/) { node.shape = node.operands[0].shape(); }
+void convert(Node& node, Conditions& /*c*/) {
+  expect(node.op == Op::Bitcast || !(is_coded(node.dtype) || is_coded(node.operands[0].dtype())),
+         node, "types that take arithmetic");
+  node.shape = node.operands[0].shape();
+}
 
 void bitcast(Node& node, Conditions& c) {
   const DType from = node.operands[0].dtype(), to = node.dtype;
@@ -223,6 +228,7 @@ void expect_combiner(Node& node) {
   expect_lengths(node, {kCombiner}, 1);
   const Op op = node.combiner();
   node.dtype = node.operands[0].dtype();
+  expect(!is_coded(node.dtype), node, "a type that takes arithmetic");
   expect(node.dtype == DType::Bool
              ? op == Op::And || op == Op::Or
              : op == Op::Add || op == Op::Mul || op == Op::Min || op == Op::Max,

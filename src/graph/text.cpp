@@ -14,7 +14,7 @@ constexpr int64_t kMaxListedElements = 16;
 /// Calls `action` with a zero of the C++ type that holds `dtype`. 16-bit floats are their bits.
 template <class Action>
 void with_storage_type(DType dtype, Action action) {
-  switch (dtype) {
+  switch (is_coded(dtype) ? DType::U8 : dtype) {
     case DType::F32: return action(float{});
     case DType::F64: return action(double{});
     case DType::I8: return action(int8_t{});

@@ -22,7 +22,15 @@ struct ManagedTensor {
   DLTensor tensor;
 };
 
+/// Narrower codes are packed in DLPack, so they cannot be exchanged through it.
+bool suits_dlpack(DType dtype) { return dtype <= DType::F8E8M0; }
+
 nb::dlpack::dtype to_dlpack(DType dtype) {
+  if (is_coded(dtype)) {
+    constexpr int kFirstFloat8 = 10;  // DLPack has the 8-bit floats in our order
+    const int position = static_cast<int>(dtype) - static_cast<int>(DType::F8E4M3FN);
+    return {static_cast<uint8_t>(kFirstFloat8 + position), 8, 1};
+  }
   constexpr std::array kCodes = {dtype_code::Bool, dtype_code::Int, dtype_code::UInt,
                                  dtype_code::Float};
   const dtype_code code =
@@ -31,7 +39,10 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
 }
 
 std::optional<DType> from_dlpack(nb::dlpack::dtype dtype) {
-  for (size_t i = kDTypes.size(); i-- > 0;) {
+  for (auto i = static_cast<int>(DType::F64); i >= 0; --i) {
+    if (to_dlpack(static_cast<DType>(i)) == dtype) return static_cast<DType>(i);
+  }
+  for (auto i = static_cast<int>(DType::F8E4M3FN); suits_dlpack(static_cast<DType>(i)); ++i) {
     if (to_dlpack(static_cast<DType>(i)) == dtype) return static_cast<DType>(i);
   }
   return std::nullopt;
@@ -47,6 +58,25 @@ std::optional<DType> from_format(std::string_view format, int64_t bytes) {
       return dtype_of(static_cast<NumberKind>(kind), bytes);
   }
   return std::nullopt;
+}
+
+/// NumPy has these types only through the package ml_dtypes.
+bool extends_numpy(DType dtype) { return dtype == DType::BF16 || is_coded(dtype); }
+
+std::optional<DType> extended_type_of(nb::handle array) {
+  const nb::object type = nb::getattr(array, "dtype", nb::none());
+  if (!nb::getattr(type, "isnative", nb::none()).is(nb::bool_(true))) return std::nullopt;
+  const std::optional<DType> dtype = dtype_named(nb::str(nb::handle(type)).c_str());
+  return dtype && extends_numpy(*dtype) ? dtype : std::nullopt;
+}
+
+nb::object numpy_type(DType dtype) {
+  const std::string name(info(dtype).long_name);
+  try {
+    return nb::module_::import_("ml_dtypes").attr(name.c_str());
+  } catch (const nb::python_error&) {
+    throw InputError("an output is {}, which NumPy lacks; install or upgrade ml_dtypes", name);
+  }
 }
 
 std::string type_of(nb::handle object) {
@@ -190,11 +220,19 @@ void BorrowedTensors::adapt(runtime::RunOptions& options) const {
 void BorrowedTensors::add_array(nb::handle object) {
   buffers_.reserve(views_.capacity());
   Py_buffer buffer;
-  const bool exported = PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_RECORDS_RO) == 0;
-  if (exported) buffers_.push_back(buffer);
-  PyErr_Clear();
-  const std::optional<DType> dtype =
-      exported ? from_format(buffer.format, buffer.itemsize) : std::nullopt;
+  const auto borrow = [&](int flags) {
+    const bool exported = PyObject_GetBuffer(object.ptr(), &buffer, flags) == 0;
+    if (exported) buffers_.push_back(buffer);
+    PyErr_Clear();
+    return exported;
+  };
+  std::optional<DType> dtype;
+  if (borrow(PyBUF_RECORDS_RO)) {
+    dtype = from_format(buffer.format, buffer.itemsize);
+  } else if (borrow(PyBUF_STRIDED_RO)) {  // The buffer protocol has no format for some types.
+    dtype = extended_type_of(object);
+    if (dtype && byte_width(*dtype) != buffer.itemsize) dtype.reset();
+  }
   if (!dtype)
     throw InputError("input {} is {}, which is not supported", views_.size(), type_of(object));
   views_.push_back({buffer.buf, *dtype, keep(buffer.shape, buffer.ndim, 1),
@@ -212,14 +250,18 @@ nb::object to_python(runtime::Tensor tensor, const ExchangeApi* api) {
   const DType dtype = owner->tensor.dtype;
   std::byte* const data = owner->tensor.bytes.data();
   if (api == nullptr) {
-    if (dtype == DType::BF16)
-      throw InputError("an output is bfloat16, which NumPy lacks; pass PyTorch tensors");
+    const DType bits = dtype == DType::BF16 ? DType::U16 : is_coded(dtype) ? DType::U8 : dtype;
     const nb::capsule keeper(owner.release(),
                              [](void* kept) noexcept { delete static_cast<Owner*>(kept); });
-    return nb::ndarray<nb::numpy>(data, shape.size(), reinterpret_cast<const size_t*>(shape.data()),
-                                  keeper, nullptr, to_dlpack(dtype))
-        .cast();
+    const nb::object array =
+        nb::ndarray<nb::numpy>(data, shape.size(), reinterpret_cast<const size_t*>(shape.data()),
+                               keeper, nullptr, to_dlpack(bits))
+            .cast();
+    return extends_numpy(dtype) ? array.attr("view")(numpy_type(dtype)) : array;
   }
+  if (!suits_dlpack(dtype))
+    throw InputError("an output is {}, which PyTorch lacks; pass NumPy arrays",
+                     info(dtype).long_name);
   int64_t stride = 1;
   for (size_t axis = shape.size(); axis-- > 0;)
     owner->strides.at(axis) = std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1));

@@ -51,7 +51,7 @@ struct ComplexHandle : aten::Tensor {};
 
 DType to_dtype(std::string_view name) {
   const std::optional<DType> dtype = dtype_named(name);
-  if (!dtype) throw CompileError("the element type {} is not supported", name);
+  if (!dtype || is_coded(*dtype)) throw CompileError("the element type {} is not supported", name);
   return *dtype;
 }
 

@@ -74,6 +74,10 @@ Table signal_operators();
 Table training_operators();
 Table normalization_operators();
 Table pooling_operators();
+Table quantization_operators();
+Table attention_operators();
+Table microsoft_operators();
+Table block_format_operators();
 
 /// All of them. A key is "Type", or "domain.Type".
 const Table& tensor_operators();

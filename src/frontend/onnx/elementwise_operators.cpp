@@ -107,8 +107,6 @@ Table elementwise_operators() {
       {"BitwiseNot", primitive(Op::Not)},
       {"BitwiseOr", primitive(Op::Or)},
       {"BitwiseXor", primitive(Op::Xor)},
-      {"Cast", [](C c) { return build::convert(c[0], element_type(c.integer("to"))); }},
-      {"CastLike", [](C c) { return build::convert(c[0], c[1].dtype()); }},
       {"Ceil", primitive(Op::Ceil)},
       {"Celu", [](C c) { return ops::elu(c[0], c.real("alpha", 1), 1, 1 / c.real("alpha", 1)); }},
       {"Clip", clip},

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "graph/builder.h"
+#include "ops/coded_types.h"
 
 namespace supple::onnx {
 namespace {
@@ -34,10 +35,27 @@ void append_bytes(std::string& into, T value, size_t width = sizeof(T)) {
 std::optional<DType> find_element_type(int64_t code) {
   using enum DType;
   static const std::map<int64_t, DType> types = {
-      {1, F32},  {2, U8},   {3, I8},   {4, U16},  {5, I16},  {6, I32},  {7, I64},
-      {9, Bool}, {10, F16}, {11, F64}, {12, U32}, {13, U64}, {16, BF16}};
+      {1, F32},     {2, U8},          {3, I8},    {4, U16},       {5, I16},
+      {6, I32},     {7, I64},         {9, Bool},  {10, F16},      {11, F64},
+      {12, U32},    {13, U64},        {16, BF16}, {17, F8E4M3FN}, {18, F8E4M3FNUZ},
+      {19, F8E5M2}, {20, F8E5M2FNUZ}, {21, U4},   {22, I4},       {23, F4E2M1},
+      {24, F8E8M0}, {25, U2},         {26, I2},   {27, F6E2M3},   {28, F6E3M2}};
   const auto found = types.find(code);
   return found == types.end() ? std::nullopt : std::optional(found->second);
+}
+
+/// Files pack codes with no gaps, lowest bit first. Here each has a byte.
+Bytes unpack_codes(const Bytes& packed, int64_t count, int64_t bits) {
+  const std::string_view bytes = packed.text();
+  const auto byte = [&](size_t at) {
+    return at < bytes.size() ? static_cast<uint8_t>(bytes[at]) : 0;
+  };
+  std::vector<uint8_t> codes(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t at = i * bits / 8;
+    codes[i] = ((byte(at) | (byte(at + 1) << 8)) >> (i * bits % 8)) & ((1 << bits) - 1);
+  }
+  return Bytes::copy_of(codes.data(), codes.size());
 }
 
 /// The field numbers are those of onnx.proto.
@@ -293,7 +311,10 @@ class Reader {
     try {
       result.shape.assign(sizes.begin(), sizes.end());
       for (const int64_t value : integers) append_bytes(listed, value, byte_width(*dtype));
-      const int64_t expected = (product(result.shape) * byte_width(*dtype)).value();
+      // A list has an entry for each 6-bit code, but for each byte of the other narrow ones.
+      const int code_bits = ops::code_bits(*dtype);
+      const int bits = code_bits == 6 && !integers.empty() ? 8 : code_bits;
+      const int64_t expected = ceil_div(product(result.shape) * bits, 8).value();
       if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }))
         throw CompileError("its shape {} has a negative size", sizes);
       if (!raw && !external.empty()) raw = external_data(external, expected);
@@ -302,7 +323,10 @@ class Reader {
         throw CompileError("it has {} bytes, but {} needs {}", content.size(),
                            type_text(*dtype, result.shape), expected);
       }
-      result.data = std::make_shared<Data>(content, /*borrowed=*/raw.has_value());
+      result.data =
+          bits < 8
+              ? std::make_shared<Data>(unpack_codes(content, product(result.shape).value(), bits))
+              : std::make_shared<Data>(content, /*borrowed=*/raw.has_value());
     } catch (const Error& error) {
       throw CompileError("tensor '{}': {}", result.name, error.what());
     }
@@ -363,9 +387,7 @@ DType element_type(int64_t code) {
   const std::optional<DType> dtype = find_element_type(code);
   if (dtype) return *dtype;
   static const std::map<int64_t, std::string_view> names = {
-      {0, "undefined"},     {8, "string"},          {14, "complex64"},  {15, "complex128"},
-      {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"},
-      {21, "uint4"},        {22, "int4"},           {23, "float4e2m1"}, {24, "float8e8m0"}};
+      {0, "undefined"}, {8, "string"}, {14, "complex64"}, {15, "complex128"}};
   throw CompileError("the element type {} is not supported",
                      names.contains(code) ? std::string(names.at(code)) : std::to_string(code));
 }

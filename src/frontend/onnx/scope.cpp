@@ -74,6 +74,7 @@ const ObjectTable& object_operators() {
   static const ObjectTable all = [] {
     ObjectTable merged = control_flow_operators();
     merged.merge(sequence_operators());
+    merged.merge(attention_operators_with_graphs());
     return merged;
   }();
   return all;

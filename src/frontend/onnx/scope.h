@@ -61,6 +61,7 @@ using ObjectTable = std::map<std::string_view, std::function<Objects(const Objec
 
 ObjectTable control_flow_operators();
 ObjectTable sequence_operators();
+ObjectTable attention_operators_with_graphs();
 const ObjectTable& object_operators();
 
 /// Like "node 'name'".

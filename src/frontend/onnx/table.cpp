@@ -17,6 +17,10 @@ const Table& tensor_operators() {
              training_operators,
              normalization_operators,
              pooling_operators,
+             quantization_operators,
+             attention_operators,
+             microsoft_operators,
+             block_format_operators,
          }) {
       merged.merge(part());
     }
