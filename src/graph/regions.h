@@ -22,7 +22,7 @@ class Loop {
 
   Graph& body() const { return *body_; }
   /// Counts the trips from 0.
-  Size counter() const { return *body_->counter; }
+  Size counter() const { return body_->counter.value_or(0); }
 
   /// A value that passes from one trip to the next. It keeps its shape, except on the axes that
   /// `vary`. These come before anything is imported.
