@@ -93,12 +93,14 @@ def test_multi_head_attention(mask, causal):
     check("com.microsoft.MultiHeadAttention", inputs, feed, 3, num_heads=4, unidirectional=causal)
 
 
-def test_cross_attention_on_cached_heads():
+@pytest.mark.parametrize("causal", [0, 1])
+def test_cross_attention_on_cached_heads(causal):
     def feed(b, s, p):
         return floats(b, s, 32), *several(2, b, 4, p + 1, 8)
 
     cached = (F, "b", 4, "p", 8)
-    check("com.microsoft.MultiHeadAttention", [X, cached, cached, floats(96)], feed, num_heads=4)
+    inputs = [X, cached, cached, floats(96)]
+    check("com.microsoft.MultiHeadAttention", inputs, feed, num_heads=4, unidirectional=causal)
 
 
 ANGLES = [np.cos(floats(40, 8)), np.sin(floats(40, 8))]

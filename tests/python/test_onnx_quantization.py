@@ -116,6 +116,17 @@ def test_quantised_convolution_with_a_scale_for_each_channel():
     assert_agrees(supple.compile(model), model, integers("uint8", 2, 4, 9, 6))
 
 
+def test_fused_products_that_give_floats():
+    weights, zeros = integers("uint8", 300, 9), integers("uint8", 9)
+    scales, bias = abs(floats(9)) / 999, floats(9)
+    inputs = [("float32", "b", "m", 300), weights, scales, zeros, bias]
+    model = operator("com.microsoft.DynamicQuantizeMatMul", inputs)
+    assert_agrees(supple.compile(model), model, floats(2, 5, 300))
+    inputs = [("uint8", "m", 300), weights, np.float32(0.02), scales, np.uint8(99), zeros, bias]
+    model = operator("com.microsoft.MatMulIntegerToFloat", inputs)
+    assert_agrees(supple.compile(model), model, integers("uint8", 4, 300))
+
+
 def test_dynamic_quantisation():
     model = operator("DynamicQuantizeLinear", [("float32", "m", "n")], 3)
     module = supple.compile(model)

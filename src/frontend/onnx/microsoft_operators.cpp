@@ -65,7 +65,9 @@ Value masked_attention(C c, const Values& qkv, Size past, Value mask, Value bias
     bias = bias ? convert(bias, zero.dtype()) + padding : padding;
   }
   const ops::Reach reach{.after = c.integer("unidirectional", 0) != 0 ? 0 : -1};
-  const Value visible = ops::keys_in_reach(q.size(2), k.size(2), number(c, past), reach);
+  // A lone query sees every key, even those that did not come as a past.
+  const Value offset = number(c, select(eq(q.size(2), 1), k.size(2), past));
+  const Value visible = ops::keys_in_reach(q.size(2), k.size(2), offset, reach);
   return ops::merge_heads(ops::attend(q, k, qkv[2], {bias, visible, scale_of(c)}));
 }
 

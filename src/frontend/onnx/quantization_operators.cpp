@@ -93,6 +93,13 @@ Value quantized_matmul(C c) {
   return requantize(c, total, per_row(c[1]), per_column(c[4]));
 }
 
+Value matmul_to_float(const ops::Quantized& a, const ops::Quantized& b, Value bias) {
+  const Value total = ops::integer_matmul(a.values, per_row(a.zero), b.values, per_column(b.zero));
+  const Value scale = cast(per_row(a.scale), F32) * cast(per_column(b.scale), F32);
+  const Value result = ops::dequantize(total, scale, {}, a.scale.dtype());
+  return bias ? result + bias : result;
+}
+
 Value integer_convolution(C c, Value x_zero, Value weights, Value weights_zero) {
   const Sizes window = part_of(weights.shape(), std::min(weights.rank(), 2), weights.rank());
   return ops::integer_convolution(c[0], per_axis(x_zero, 0, 0), weights,
@@ -225,6 +232,16 @@ Table quantization_operators() {
       {"QuantizeLinear", quantize},
       {"Unpack", unpack},
       {"com.microsoft.DequantizeLinear", dequantize},
+      {"com.microsoft.DynamicQuantizeMatMul",
+       [](C c) {
+         return matmul_to_float(ops::quantize_to_fit(c[0]), {c[1], c[2], c.optional(3)},
+                                c.optional(4));
+       }},
+      {"com.microsoft.MatMulIntegerToFloat",
+       [](C c) {
+         return matmul_to_float({c[0], c[2], c.optional(4)}, {c[1], c[3], c.optional(5)},
+                                c.optional(6));
+       }},
       {"com.microsoft.MatMulNBits", matmul_of_packed_weights},
       {"com.microsoft.QuantizeLinear", quantize},
   };
