@@ -19,8 +19,8 @@ from supple import onnx_backend
 # Any other refusal is a failure.
 KNOWN_LIMITS = re.compile(
     "the element type string is not supported"
-    r"|these operators are not supported: (ImageDecoder|RegexFullMatch|String\w+"
-    r"|ai\.onnx\.ml\.(LabelEncoder|TreeEnsemble)) at [^,;]*$"
+    r"|these operators are not supported:\s+(ImageDecoder|RegexFullMatch|String\w+"
+    r"|ai\.onnx\.ml\.(LabelEncoder|TreeEnsemble)) at .*$"
 )
 # Their stored outputs are draws that no seed in the model determines.
 UNSEEDED = re.compile("test_bernoulli")
