@@ -1,5 +1,6 @@
 """ONNX Runtime's everyday calls, so that a program changes only its import."""
 
+import enum
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -48,6 +49,25 @@ class ModelMetadata:
     description: str = ""
     graph_description: str = ""
     version: int = 0
+
+
+GraphOptimizationLevel = enum.Enum(
+    "GraphOptimizationLevel",
+    "ORT_DISABLE_ALL ORT_ENABLE_BASIC ORT_ENABLE_EXTENDED ORT_ENABLE_LAYOUT ORT_ENABLE_ALL",
+)
+ExecutionMode = enum.Enum("ExecutionMode", "ORT_SEQUENTIAL ORT_PARALLEL")
+
+
+class RunOptions:
+    """Any attribute may be set, and none has an effect."""
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """A session logs nothing."""
+
+
+def get_device() -> str:
+    return "GPU" if _core.has_gpu() else "CPU"
 
 
 class SessionOptions:

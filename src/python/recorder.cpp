@@ -105,6 +105,19 @@ nb::list from_sizes(const Sizes& sizes) {
   return items;
 }
 
+/// On their elements, and not only on their sizes.
+bool depends_on_inputs(Value value) {
+  std::unordered_set<const Node*> seen;
+  for (Values pending = {value}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (next.is(Op::Input) || next.is(Op::Seed)) return true;
+    if (seen.insert(&*next).second)
+      pending.insert(pending.end(), next->operands.begin(), next->operands.end());
+  }
+  return false;
+}
+
 Kind result_kind(SizeOp op, const std::vector<Number>& operands) {
   if (op == SizeOp::Select) return operands[1].kind;
   if ((op >= SizeOp::IsZero && op <= SizeOp::Or) || op == SizeOp::RealLessEqual) return Kind::Bool;
@@ -142,7 +155,11 @@ void bind_recorder(nb::module_& scope) {
   nb::class_<aten::Tensor>(scope, "Tensor")
       .def_prop_ro("dtype", [](const aten::Tensor& self) { return info(self.dtype()).long_name; })
       .def_prop_ro("shape", [](const aten::Tensor& self) { return from_sizes(self.shape()); })
-      .def_prop_ro("strides", [](const aten::Tensor& self) { return from_sizes(self.strides()); });
+      .def_prop_ro("strides", [](const aten::Tensor& self) { return from_sizes(self.strides()); })
+      .def("has_value_of", [](const aten::Tensor& self,
+                              const aten::Tensor& other) { return self.read() == other.read(); })
+      .def("depends_on_inputs",
+           [](const aten::Tensor& self) { return depends_on_inputs(self.read()); });
 
   nb::class_<ComplexHandle, aten::Tensor>(scope, "ComplexTensor")
       .def_prop_ro("dtype",

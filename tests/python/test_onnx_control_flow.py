@@ -20,6 +20,9 @@ MODELS = {
     "stacks until told to stop": """
         last, y = Loop("", yes, x) <body = b (int64 i, bool c, float[a, b] v) => (bool d, w, s) {
           d = Less(i, n) w = Add(v, x) s = Neg(w) }>""",
+    "stops although given no condition": """
+        y = Loop("", "", x) <body = b (int64 i, bool c, float[a, b] v) => (bool d, w) {
+          d = Less(i, n) w = Add(v, x) }>""",
     "nested loops": """
         y = Loop(n, "", x) <body = b (int64 i, bool c, float[a, b] v) => (bool d, w) {
           d = Identity(c)

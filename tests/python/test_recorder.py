@@ -338,7 +338,7 @@ def test_all_unsupported_operators_are_listed_at_once():
     with pytest.raises(supple.CompileError) as refusal:
         supple.compile(function, torch.randn(5, 5))
     line = function.__code__.co_firstlineno
-    for offset, name in enumerate(["geqrf", "ormqr", "linalg_householder_product"], 1):
+    for offset, name in enumerate(["geqrf", "ormqr", "orgqr"], 1):
         assert f"aten.{name} at test_recorder.py:{line + offset}" in str(refusal.value)
 
 

@@ -36,6 +36,8 @@ def sessions(request, model, tmp_path):
     for package in (supple, onnxruntime):
         options = package.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
+        options.graph_optimization_level = package.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.execution_mode = package.ExecutionMode.ORT_SEQUENTIAL
         made.append(package.InferenceSession(source, options, providers=["CPUExecutionProvider"]))
     return made
 

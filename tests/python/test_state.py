@@ -115,3 +115,113 @@ def test_state_that_shares_memory_is_refused():
     first = total[0]
     with pytest.raises(supple.CompileError, match="shares memory with another"):
         supple.compile(lambda x: total.add_(x) + first, torch.ones(3))
+
+
+def sometimes_counts(self, x):
+    if x.sum() > 0:
+        self.a += 1
+    return x * 2
+
+
+def sometimes_counts_and_reads(self, x):
+    if x.sum() > 0:
+        self.a += 1
+    return x + self.a
+
+
+def shifts(self, x):
+    y = x + self.a + 10 * self.b
+    self.b, self.a = self.a, x.sum()
+    return y
+
+
+def returns_what_it_replaces(self, x):
+    old, self.a = self.a, self.a + x.sum()
+    return old
+
+
+def begins_with_one_tensor_in_three_places(self, x):
+    self.h, self.c = self.h + x.sum(), self.c * 2 + self.start + 1
+    return self.h - self.c
+
+
+def keeps_a_tuple(self, x):
+    y, self.pair = self.lstm(x, self.pair)
+    return y
+
+
+def keeps_a_list(self, x):
+    self.items[0] = self.items[0] + x.sum()
+    return x * self.items[0]
+
+
+def sets_itself_up(self, x):
+    if not self.a:
+        self.b, self.a = x.mean(), torch.ones(())
+    return x - self.b
+
+
+def only_keeps_a_copy_to_look_at(self, x):
+    self.nothing = x.exp()
+    return self.nothing + 1
+
+
+class Keeper(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.step, self.lstm = step, nn.LSTM(3, 2)
+        self.register_buffer("a", torch.zeros(()))
+        self.register_buffer("b", torch.zeros(()))
+        self.h = self.c = self.start = torch.zeros(())
+        self.pair, self.items = (torch.zeros(1, 2), torch.zeros(1, 2)), [torch.zeros(())]
+        self.nothing, self.history = None, []
+
+    def forward(self, x):
+        return self.step(self, x)
+
+
+@pytest.mark.parametrize("through_a_function", [False, True])
+@pytest.mark.parametrize(
+    "step",
+    [
+        sometimes_counts,
+        sometimes_counts_and_reads,
+        shifts,
+        returns_what_it_replaces,
+        begins_with_one_tensor_in_three_places,
+        keeps_a_tuple,
+        keeps_a_list,
+        sets_itself_up,
+        only_keeps_a_copy_to_look_at,
+    ],
+)
+def test_ways_of_keeping_state(step, through_a_function):
+    ours = Keeper(step)
+    theirs = copy.deepcopy(ours)
+    module = supple.compile((lambda x: ours(x)) if through_a_function else ours, -torch.ones(2, 3))
+    for value in (-1.0, 2.0, 3.0, None, 1.0, -2.0, 4.0):
+        if value is None:
+            for model in (ours, theirs):
+                model.h, model.a = model.start, torch.zeros(())
+            continue
+        x = torch.full((4, 3), value)
+        with torch.no_grad():
+            torch.testing.assert_close(module(x), theirs(x))
+        kept = [(m.a, m.b, m.h, m.c, m.start, m.pair, m.items) for m in (ours, theirs)]
+        torch.testing.assert_close(*kept)
+
+
+def begins_as_none(self, x):
+    self.nothing = x if self.nothing is None else self.nothing + x
+    return self.nothing
+
+
+def grows(self, x):
+    self.history.append(x)
+    return torch.cat(self.history)
+
+
+@pytest.mark.parametrize("step", [begins_as_none, grows])
+def test_state_that_cannot_be_kept_is_refused(step):
+    with pytest.raises(supple.CompileError, match=r"keeps its '\w+' for a later call"):
+        supple.compile(Keeper(step), rows(2))

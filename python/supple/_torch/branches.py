@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from supple import _core
+from supple._torch.reassignment import Reassignments
 from supple.errors import CompileError
 
 MAX_EXTRA_RECORDINGS = 8
@@ -17,11 +18,14 @@ class Trace:
     convention: str
     written: list[Any] = field(default_factory=list)
     """The tensors that it took for constants, and that the model wrote to."""
+    reassignments: Reassignments = field(default_factory=Reassignments)
 
     @cached_property
     def meaning(self) -> str:
         """Equal for two traces only if one compiled program serves both."""
-        return self.convention + self.recorder.fingerprint()
+        effects = [len(self.written), len(self.reassignments.new_state)]
+        dropped = [change.key for change in self.reassignments.dropped]
+        return f"{self.convention}{effects}{dropped}{self.recorder.fingerprint()}"
 
 
 def discharge_branches(trace: Trace, record: Callable[[dict[str, bool]], Trace]) -> None:

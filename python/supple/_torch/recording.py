@@ -39,6 +39,10 @@ READERS = frozenset(
 )
 
 
+class LeftOverError(CompileError):
+    """A placeholder has outlived its recording."""
+
+
 class Recording:
     """Turns PyTorch's calls into calls of the C++ recorder."""
 
@@ -83,7 +87,7 @@ class Recording:
     def to_core(self, value: Any) -> Any:
         if isinstance(value, Placeholder):
             if value.recorder is not self.recorder:
-                raise CompileError(f"{user_line()}: this tensor was left by an earlier recording")
+                raise LeftOverError(f"{user_line()}: this tensor was left by an earlier recording")
             return value.handle
         if isinstance(value, torch.Tensor):
             if id(value) not in self._handles:

@@ -9,8 +9,10 @@ import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from supple import _complex, _core
-from supple._torch.placeholder import Placeholder
 from supple.errors import CompileError, InputError
+
+ABSENT = object()
+LAYER_FIELDS = frozenset(vars(torch.nn.Module()))
 
 
 class HeldTensors:
@@ -18,6 +20,8 @@ class HeldTensors:
 
     def __init__(self) -> None:
         self.tensors: dict[int, tuple[torch.Tensor, _core.Held]] = {}
+        self.tables: dict[int, dict[str, Any]] = {}
+        """Where the layers that ran keep their tensors."""
 
     def take(self, tensor: torch.Tensor) -> _core.Held:
         if id(tensor) not in self.tensors:
@@ -31,19 +35,32 @@ class HeldTensors:
         return self.tensors[id(tensor)][1]
 
 
-class Replacement(NamedTuple):
-    name: str
-    old: torch.Tensor
-    new: Placeholder
+class Change(NamedTuple):
+    """An attribute that the model assigned to, or a list or a dict in one that it changed."""
+
+    table: dict[str, Any]
+    key: str
+    old: Any
+    new: Any
+    is_buffer: bool
 
 
 @contextlib.contextmanager
-def attributes_restored(model: Any, held: HeldTensors) -> Iterator[list[Replacement]]:
-    """Undoes what layers store on themselves, such as a cached mask, which is a placeholder.
+def assigned(table: dict[str, Any], key: str, value: Any) -> Iterator[None]:
+    old, table[key] = table.get(key, ABSENT), value
+    try:
+        yield
+    finally:
+        table[key] = old
+        if old is ABSENT:
+            del table[key]
 
-    Afterwards the list has the tensors that the model read and then replaced.
-    """
-    before: dict[int, tuple[dict[Any, Any], dict[Any, Any]]] = {}
+
+@contextlib.contextmanager
+def attributes_restored(model: Any, held: HeldTensors) -> Iterator[list[Change]]:
+    """Undoes what layers store on themselves, such as a cached mask, and afterwards lists it."""
+    before: dict[int, tuple[dict[Any, Any], dict[Any, Any], bool]] = {}
+    containers: list[tuple[dict[str, Any], str, Any, Any]] = []
     thread = threading.get_ident()
 
     def watch(called: Any, _: Any = None) -> None:
@@ -52,26 +69,43 @@ def attributes_restored(model: Any, held: HeldTensors) -> Iterator[list[Replacem
         for layer in _layers(called):
             if isinstance(layer, torch.jit.ScriptModule):
                 raise CompileError("TorchScript is not supported; give the module it was made from")
+            if id(attributes := vars(layer)) in before:
+                continue
+            held.tables |= {id(t): t for t in (layer._buffers, layer._parameters, attributes)}
             # Hugging Face adds hooks on first use, and notes that in an attribute.
-            for table in (layer.__dict__, layer._buffers, layer._parameters, layer._forward_hooks):
-                before.setdefault(id(table), (table, dict(table)))
+            for table in (attributes, layer._buffers, layer._parameters, layer._forward_hooks):
+                before[id(table)] = table, dict(table), table is layer._buffers
+            containers.extend(
+                (attributes, key, value, value.copy())
+                for key, value in attributes.items()
+                if type(value) in (list, dict) and key not in LAYER_FIELDS
+            )
 
     watch(model)
-    replaced: list[Replacement] = []
+    changes: list[Change] = []
     try:
         # A function reveals its layers only by calling them.
         with register_module_forward_pre_hook(watch):
-            yield replaced
+            yield changes
     finally:
-        for table, old in before.values():
-            replaced += [
-                Replacement(name, old[name], value)
-                for name, value in table.items()
-                if isinstance(value, Placeholder) and id(old.get(name)) in held.tensors
+        for table, key, container, old in containers:
+            if _identities(container) != _identities(old):
+                changes.append(Change(table, key, old, container.copy(), False))
+                container.clear()
+                container.extend(old) if type(container) is list else container.update(old)
+        for table, old, is_buffer in before.values():
+            changes += [
+                Change(table, key, old.get(key), value, is_buffer)
+                for key, value in table.items()
+                if value is not old.get(key)
             ]
             table.update(old)
             for name in table.keys() - old.keys():
                 del table[name]
+
+
+def _identities(container: Any) -> list[int]:
+    return list(map(id, container.values() if type(container) is dict else container))
 
 
 def _on_host(tensor: torch.Tensor) -> _core.Held:

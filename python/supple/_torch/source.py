@@ -1,5 +1,6 @@
 """A PyTorch module or function as the source of a module's variants."""
 
+import contextlib
 import inspect
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -15,8 +16,9 @@ from supple._torch.branches import Trace, discharge_branches
 from supple._torch.cache_updates import CacheUpdates
 from supple._torch.dimensions import Declarations, read_dynamic_shapes, require_declared
 from supple._torch.example import Example
-from supple._torch.recording import Recording
-from supple._torch.snapshot import HeldTensors, Replacement, attributes_restored
+from supple._torch.reassignment import Reassignments, record_reassignments, tensors_replaced_by
+from supple._torch.recording import LeftOverError, Recording
+from supple._torch.snapshot import HeldTensors, assigned, attributes_restored
 from supple._torch.state import State, shares_memory
 from supple.errors import CompileError, Error, InputError
 
@@ -34,11 +36,12 @@ class TorchSource:
         self._dynamic_shapes = dynamic_shapes
         self._defaults = _constant_defaults(model)
         self._state = State(model)
+        self._dropped: dict[int, tuple[str, torch.Tensor]] = {}
         self._variants: list[tuple[Record, Example, int]] = []
         self._fixed_sizes: dict[tuple[str, int], int] = {}
 
     def state(self, name: str) -> Any:
-        return _complex.as_pairs(self._state[name])
+        return _complex.as_pairs(self._state.for_writing(name))
 
     def add_variant(self, native: _core.Module, call: Call) -> None:
         args, kwargs = call.args, call.kwargs
@@ -62,30 +65,69 @@ class TorchSource:
         def record(held: HeldTensors, forced_branches: dict[str, bool], data: Example) -> Trace:
             recording = Recording(held, forced_branches, device, self._state, data)
             try:
-                result = self._record(recording, specs, outlines, by_position)
+                with self._state.separated():
+                    result, changes = self._record(recording, specs, outlines, by_position)
             finally:
                 # The collector cannot see what a recorder holds.
                 recording.recorder.release_example()
-            convention = Convention(self.positional, specs, result, self._defaults)
-            return Trace(recording.recorder, convention.to_json(), recording.written_constants())
+            convention = Convention(self.positional, specs, result, self._defaults).to_json()
+            return Trace(recording.recorder, convention, recording.written_constants(), changes)
 
-        held, data = HeldTensors(), Example.of(example, self._state, call.seed)
-        trace = record(held, {}, data)
-        while trace.written and self._adopt_state(trace, record(held, {}, data), held):
-            trace = record(held, {}, data)
+        held = HeldTensors()
+        trace, observed = self._settle(record, held, Example.of(example, self._state, call.seed))
         if self.has_changed(held):
-            raise CompileError("the model has changed since it was compiled; compile it again")
-        observed = Example(trace.recorder.observed())
-        discharge_branches(trace, lambda forced: record(held, forced, observed))
+            raise CompileError(
+                "the model has changed since it was compiled, or this call is the first to write "
+                "to one of its tensors; compile it again"
+            )
+        self._refuse_hidden_state(trace, held, lambda: record(HeldTensors(), {}, observed))
         native.add_graph(trace.recorder.graph, trace.convention, device.type)
         self._variants.append((record, observed, hash(trace.meaning)))
 
-    def _adopt_state(self, first: Trace, second: Trace, held: HeldTensors) -> bool:
-        """A tensor outlives a call if two recordings both write to it."""
-        lasting = [a for a in first.written if any(shares_memory(a, b) for b in second.written)]
-        for tensor in lasting:
-            self._state.add(tensor, [other for other, _ in held.tensors.values()])
-        return bool(lasting)
+    def _settle(self, record: Record, held: HeldTensors, data: Example) -> tuple[Trace, Example]:
+        """Records until no path that is tried shows more state, and drops needless branches."""
+
+        def with_state(forced: dict[str, bool], data: Example) -> Trace:
+            trace = record(held, forced, data)
+            for change, leaf in trace.reassignments.new_state:
+                self._state.add_reassigned(change, leaf)
+            if trace.reassignments.new_state:
+                return with_state(forced, data)
+            # A tensor outlives a call if two recordings both write to it.
+            again = record(held, forced, data).written if trace.written else []
+            lasting = [a for a in trace.written if any(shares_memory(a, b) for b in again)]
+            for tensor in lasting:
+                self._state.add_written(tensor, held)
+            return with_state(forced, data) if lasting else trace
+
+        trace = with_state({}, data)
+        observed, state = Example(trace.recorder.observed()), len(self._state.places)
+        discharge_branches(trace, lambda forced: with_state(forced, observed))
+        is_settled = len(self._state.places) == state
+        return (trace, observed) if is_settled else self._settle(record, held, data)
+
+    def _refuse_hidden_state(
+        self, trace: Trace, held: HeldTensors, record_again: Callable[[], Trace]
+    ) -> None:
+        """What is put back after a recording must not be what a later call would read."""
+        dropped = trace.reassignments.dropped
+        self._dropped |= tensors_replaced_by(dropped)
+        names = [self._dropped[each][0] for each in self._dropped.keys() & held.tensors.keys()]
+        with contextlib.ExitStack() as undo:
+            for change in dropped:
+                undo.enter_context(assigned(change.table, change.key, change.new))
+            try:
+                if dropped:
+                    record_again()
+            except LeftOverError:
+                names = [change.key for change in dropped]
+            except CompileError:
+                pass  # It went another way, for which the example has no answers.
+        if names:
+            raise CompileError(
+                f"the model keeps its '{names[0]}' for a later call; such state must begin as a "
+                "tensor, or a tuple of them, and keep its shape and type"
+            )
 
     def has_changed(self, held: HeldTensors) -> bool:
         """Recording the earlier variants again shows any change that bears on their results."""
@@ -100,7 +142,7 @@ class TorchSource:
         specs: dict[str, _tree.Spec],
         example: dict[str, Any],
         by_position: int,
-    ) -> _tree.Spec:
+    ) -> tuple[_tree.Spec, Reassignments]:
         """Runs the model once, and returns the structure of its result."""
         inputs = {path: self._add_input(recording, path, value) for path, value in example.items()}
         require_declared(recording, self.declarations or {}, inputs)
@@ -109,7 +151,7 @@ class TorchSource:
         caches = CacheUpdates(kwargs)
         args = [kwargs.pop(name_at(self.positional, i)) for i in range(by_position)]
         try:
-            with recording.active(), attributes_restored(self._model, recording.held) as replaced:
+            with recording.active(), attributes_restored(self._model, recording.held) as changes:
                 result = _run_model(self._model, args, kwargs)
         except Exception as error:
             # After an unsupported operator the run is guesswork, and so is any later error.
@@ -117,12 +159,14 @@ class TorchSource:
                 if isinstance(error, Error):
                     raise
                 raise CompileError(f"the model raised {type(error).__name__}: {error}") from error
-        else:
-            _write_replaced(recording, replaced)
         if recording.unsupported:
             lines = "".join(f"\n  {op} at {line}" for op, line in recording.unsupported.items())
             raise CompileError(f"these operators are not supported:{lines}")
-        return _finish(recording, result, caches)
+        outputs: list[Any] = []
+        spec = _describe_result(recording, result, caches, outputs)
+        reassignments = record_reassignments(recording, changes)
+        recording.recorder.finish(outputs)
+        return spec, reassignments
 
     def _add_input(self, recording: Recording, path: str, value: Any) -> Any:
         if isinstance(value, (int, float)):
@@ -151,37 +195,26 @@ def _run_model(model: Callable[..., Any], args: list[Any], kwargs: dict[str, Any
     return model(*args, **kwargs)
 
 
-def _write_replaced(recording: Recording, replaced: list[Replacement]) -> None:
-    """Putting a new tensor in the place of one that was read acts as a write to that one."""
-    values = [recording.call("clone", self=each.new) for each in replaced]
-    for each, value in zip(replaced, values, strict=True):
-        shapes = [[str(size) for size in tensor.shape] for tensor in (each.old, value)]
-        if value.dtype != each.old.dtype or shapes[0] != shapes[1]:
-            raise CompileError(
-                f"the model reads and then replaces its '{each.name}' by a tensor of another "
-                "shape or type; state that lasts from call to call must keep both"
-            )
-        recording.call("copy_", self=each.old, src=value)
-
-
-def _finish(recording: Recording, result: Any, caches: CacheUpdates) -> _tree.Spec:
-    outputs = []
-
+def _describe_result(
+    recording: Recording, result: Any, caches: CacheUpdates, outputs: list[Any]
+) -> _tree.Spec:
     def leaf(path: str, value: Any) -> _tree.Spec | None:
         if not isinstance(value, (torch.Tensor, *symbols.SYMBOLIC)):
             return None
         if kind := _complex.kind_of(value):
             outputs.append(recording.call("view_as_real", self=value).handle)
             return [kind]
-        outputs.append(recording.to_core(value))
-        return _tree.TENSOR if isinstance(value, torch.Tensor) else ["item"]
+        # A copy, since reassigning an attribute is recorded as a write to its old tensor.
+        is_tensor = isinstance(value, torch.Tensor)
+        outputs.append(
+            recording.to_core(recording.call("clone", self=value) if is_tensor else value)
+        )
+        return _tree.TENSOR if is_tensor else ["item"]
 
     try:
-        spec = caches.flatten_result(result, "the model's result", leaf)
+        return caches.flatten_result(result, "the model's result", leaf)
     except TypeError as error:
         raise CompileError(str(error)) from None
-    recording.recorder.finish(outputs)
-    return spec
 
 
 def _outline(value: Any) -> Any:

@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+from supple._torch.snapshot import LAYER_FIELDS
 from supple.errors import CompileError
 
 _is_marked = torch._C._is_cow_tensor  # type: ignore[attr-defined]
@@ -23,7 +24,7 @@ _writes: weakref.WeakKeyDictionary[torch.UntypedStorage, int] = weakref.WeakKeyD
 another model that shares it."""
 _all_writes = 0
 
-_LAYER_FIELDS = frozenset(vars(torch.nn.Module()))
+
 _LAYER_TABLES = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks")
 _MAX_DEPTH = 3
 """How far below a layer its plain attributes are followed, as in `config.rope["factor"]`."""
@@ -38,7 +39,7 @@ class Watch:
         self._seen = set(map(id, ignored))
         for layer in model.modules():
             self._views += [vars(layer).values(), *(vars(layer)[t].values() for t in _LAYER_TABLES)]
-            own = (value for name, value in vars(layer).items() if name not in _LAYER_FIELDS)
+            own = (value for name, value in vars(layer).items() if name not in LAYER_FIELDS)
             for value in chain(layer._parameters.values(), layer._buffers.values(), own):
                 self._follow(value, 0)
         self._contents = list(chain.from_iterable(self._views))

@@ -204,9 +204,8 @@ Objects repeat(Graph& graph, Size trips, const Objects& initial, const Step& ste
 }
 
 Objects loop(C c) {
-  const bool has_condition = static_cast<bool>(c.call.optional(1));
   Size trips = c.call.optional(0) ? min(ops::size_from(c.call[0], "trips"), kEndless) : kEndless;
-  if (has_condition) trips = select(truth_of(c[1]), trips, 0);
+  if (c.call.optional(1)) trips = select(truth_of(c[1]), trips, 0);
   const Objects initial(c.inputs.begin() + std::min<int64_t>(2, std::ssize(c.inputs)),
                         c.inputs.end());
   return repeat(c.call.graph, c.call.graph.simplify(trips), initial,
@@ -215,7 +214,8 @@ Objects loop(C c) {
                                                  ops::scalar(graph, DType::Bool, 1)});
                   Trip trip = split_results(c.scope.run_subgraph(graph, c.body("body"), inputs),
                                             initial.size() + 1);
-                  if (has_condition) trip.continues = graph.simplify(truth_of(trip.carried[0]));
+                  // As in ONNX Runtime, the body may stop even a loop that was given no condition.
+                  trip.continues = graph.simplify(truth_of(trip.carried[0]));
                   trip.carried.erase(trip.carried.begin());
                   return trip;
                 });
