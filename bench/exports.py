@@ -14,7 +14,6 @@ import torch
 
 import workloads
 
-
 UNEXPORTABLE = {
     ("detection_filter", True): "it lacks NMS",
     ("word_lstm", True): "it fixes the length in a Reshape",

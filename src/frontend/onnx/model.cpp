@@ -88,7 +88,10 @@ class Reader {
     return std::move(model_);
   }
 
-  Tensor lone_tensor() { return tensor({bytes_.text().data(), bytes_.size()}); }
+  Tensor lone_tensor() {
+    const std::string_view content = bytes_.text();
+    return tensor({content.data(), content.size()});
+  }
 
  private:
   static std::string domain(pbf_reader& reader) {
