@@ -140,7 +140,7 @@ def main() -> None:
     torch.set_num_threads(1)
     engines = [engine for engine in ENGINES if engine not in THROUGH_DYNAMO]
     if options.torch_compile:
-        engines = ["eager", *THROUGH_DYNAMO]
+        engines = ["supple", "eager", *THROUGH_DYNAMO]
     elif options.inductor:
         engines.append("inductor")
     if options.device == "cuda":

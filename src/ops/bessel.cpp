@@ -115,7 +115,7 @@ Value bessel_y(int order, Value x) {
                    return std::cyl_neumannl(order, t) - (std::log(t) * first_kind(t)) +
                           (2 * order / (kPi * t));
                  });
-    if (order == 1) near = where(equal(y, 0), -INFINITY, near - (2 / pi) / y);
+    if (order == 1) near = where(equal(y, 0), -HUGE_VAL, near - (2 / pi) / y);
     return where(less(y, kFirstWave), near, wave(order, y, true));
   });
 }

@@ -25,6 +25,7 @@ Over over(Value x, const std::vector<int64_t>& axes, bool keep) {
 }
 
 Value reduce(Value x, Op combiner, const Over& over) {
+  if (x.dtype() == DType::Bool && combiner == Op::Mul) combiner = Op::And;
   const Value result = widened(x, [&](Value y) { return build::reduce(y, combiner, over.axes); });
   if (!over.keep) return result;
   Shape shape = x.shape();

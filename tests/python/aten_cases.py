@@ -160,6 +160,7 @@ INDEXING = [
     lambda x, row: (x.__setitem__((slice(1, None), ...), row), x.__setitem__((..., 0), 2), x),
 ]
 REDUCTIONS = [
+    lambda p: p.prod(1, dtype=torch.bool),
     lambda x: (x.sum(), x.sum(0), x.sum(-1, keepdim=True), x.sum((0, 1), dtype=torch.float64)),
     lambda special: (special.sum(1), special.mean(0), special.mean(), special[:4].prod(0)),
     lambda i, p, u8: (i.sum(1), p.sum(), u8.sum(0), i.prod(1), p.prod(), i.sum(dtype=torch.int8)),

@@ -21,6 +21,7 @@ CASES = [
     lambda signal: (
         F.dropout(signal, 1),
         F.dropout1d(signal, 0),
-        *torch.native_dropout(signal, 0, True),
+        # The mask of an empty tensor is a float in eager PyTorch.
+        [part.float() for part in torch.native_dropout(signal, 0, True)],
     ),
 ]

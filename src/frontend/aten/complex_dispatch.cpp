@@ -74,7 +74,8 @@ Argument part_of(const Argument& argument, bool imaginary) {
 Argument on_part(Graph& graph, std::string_view name, Arguments arguments, bool imaginary) {
   for (auto& [key, argument] : arguments) {
     if (holds_elements(key)) argument = part_of(argument, imaginary);
-    if (key == "dtype" && part_type(argument)) argument = *part_type(argument);
+    if (key != "dtype") continue;
+    if (const auto part = part_type(argument)) argument = *part;
   }
   if (involves_complex(arguments)) refuse();
   return dispatch(graph, name, arguments);

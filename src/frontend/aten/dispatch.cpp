@@ -45,7 +45,7 @@ std::optional<Argument> compute(Graph& graph, std::string_view name, const Argum
   const auto* view = view_before("_scatter", name);
   if (view == nullptr) return std::nullopt;
   Arguments on_copy = arguments;
-  const Tensor copy = call.self().copy_with_storage();
+  Tensor copy = call.self().copy_with_storage();
   on_copy["self"] = copy;
   (*view)(Call(graph, on_copy)).as<Tensor>().write(call.tensor("src"));
   return copy;

@@ -1,3 +1,4 @@
+#include <cmath>
 #include "frontend/aten/call.h"
 #include "ops/random.h"
 #include "ops/sorting.h"
@@ -89,7 +90,7 @@ Argument::List drop(C c, int shared_from) {
 auto dropout(int shared_from) {
   return [shared_from](C c) -> Argument {
     const Real p = c["p"].as<Number>().real();
-    if (p.is_constant() && !(p.value() >= 0 && p.value() <= 1))
+    if (p.is_constant() && (p.value() < 0 || p.value() > 1 || std::isnan(p.value())))
       throw CompileError("the probability must be from 0 to 1, but is {}", p.value());
     const bool drops = c.flag("train") && p.bits() != Real(0).bits();
     return drops ? drop(c, shared_from)[0] : c.self();

@@ -98,7 +98,7 @@ Axes order_of(const Shape& shape, const Sizes& strides) {
 }  // namespace
 
 std::optional<Axes> dense_order(const Graph& graph, const Shape& shape, const Sizes& strides) {
-  const Axes order = order_of(shape, strides);
+  Axes order = order_of(shape, strides);
   const Sizes dense = dense_strides(shape, order);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (!graph.proves(either(eq(shape[axis], 1), eq(strides[axis], dense[axis]))))

@@ -63,6 +63,13 @@ Sizes Call::integers(std::string_view name, Sizes otherwise) const {
   return {values.begin(), values.end()};
 }
 
+Size Call::size(size_t position) const {
+  const Value x = (*this)[position];
+  graph.require(eq(x.count(), 1), "input ", Size(static_cast<int64_t>(position)),
+                " must be one integer, but has ", x.count());
+  return ops::size_from(x, node.inputs[position]);
+}
+
 Sizes Call::sizes(size_t position) const {
   Value x = (*this)[position];
   if (is_integer(x.dtype()) && !x.count().is_constant()) x = build::reshape(x, {pin(x.count())});

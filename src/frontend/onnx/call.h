@@ -35,9 +35,7 @@ class Call {
   /// An integer input as sizes. Shape computations vanish here; other data is read at run time.
   Sizes sizes(size_t position) const;
   /// The same for an input with one element.
-  Size size(size_t position) const {
-    return ops::size_from((*this)[position], node.inputs[position]);
-  }
+  Size size(size_t position) const;
   /// For a list that older opsets gave as an attribute, and newer ones give as an input.
   std::optional<Sizes> sizes(size_t position, std::string_view old_attribute) const;
   /// These need the numbers themselves. One that varies is assumed to stay as in the first call.

@@ -76,7 +76,8 @@ bool assume_one_way(C c, Size condition, std::optional<bool> likely = {}) {
 
 struct Side {
   std::shared_ptr<Graph> region;
-  std::optional<Objects> results;
+  Objects results;
+  bool is_valid = false;
 };
 
 Objects branch(C c) {
@@ -92,6 +93,7 @@ Objects branch(C c) {
     side.region->require(holds ? condition : negate(condition), "this branch is taken");
     try {
       side.results = c.scope.run_subgraph(*side.region, body(holds), {});
+      side.is_valid = true;
     } catch (const NeedsExample&) {
       throw;
     } catch (const CompileError&) {  // NOLINT(bugprone-empty-catch)
@@ -101,20 +103,19 @@ Objects branch(C c) {
   };
   Side then = attempt(true), otherwise = attempt(false);
   bool agree =
-      then.results && otherwise.results && then.results->size() == otherwise.results->size();
-  for (size_t i = 0; agree && i < then.results->size(); ++i)
-    agree = unify(*then.region, (*then.results)[i], *otherwise.region, (*otherwise.results)[i]);
+      then.is_valid && otherwise.is_valid && then.results.size() == otherwise.results.size();
+  for (size_t i = 0; agree && i < then.results.size(); ++i)
+    agree = unify(*then.region, then.results[i], *otherwise.region, otherwise.results[i]);
   if (!agree) {
-    const bool one_fails = !then.results || !otherwise.results;
-    const bool holds = assume_one_way(
-        c, condition, one_fails ? std::optional(then.results.has_value()) : std::nullopt);
+    const bool one_fails = !then.is_valid || !otherwise.is_valid;
+    const bool holds =
+        assume_one_way(c, condition, one_fails ? std::optional(then.is_valid) : std::nullopt);
     return c.scope.run_subgraph(graph, body(holds), {});
   }
   for (const Side& side : {then, otherwise}) {
-    for (const Value value : flattened(*side.results)) side.region->outputs.push_back({value, ""});
+    for (const Value value : flattened(side.results)) side.region->outputs.push_back({value, ""});
   }
-  return unflattened(*then.results,
-                     build::branch(condition, then.region, otherwise.region).begin());
+  return unflattened(then.results, build::branch(condition, then.region, otherwise.region).begin());
 }
 
 /// What one trip of a loop gives.

@@ -82,12 +82,11 @@ class Importer {
     std::map<std::string, int64_t> sizes;
     for (const Declaration& input : model_.body.inputs) {
       const Shapes* shapes = given(input);
-      if (shapes == nullptr || input.type.kind != Type::Kind::Tensor || !input.type.shape ||
-          shapes->empty())
-        continue;
+      if (shapes == nullptr || input.type.kind != Type::Kind::Tensor || shapes->empty()) continue;
       const std::vector<int64_t>& shape = shapes->front();
-      for (size_t axis = 0; axis < std::min(shape.size(), input.type.shape->size()); ++axis) {
-        const auto* name = std::get_if<std::string>(&(*input.type.shape)[axis]);
+      const std::vector<Dimension> declared = input.type.shape.value_or(std::vector<Dimension>());
+      for (size_t axis = 0; axis < std::min(shape.size(), declared.size()); ++axis) {
+        const auto* name = std::get_if<std::string>(&declared[axis]);
         if (name != nullptr && sizes.emplace(*name, shape[axis]).first->second != shape[axis])
           return true;
       }

@@ -15,6 +15,7 @@ std::vector<std::string_view> names_read_by(const Operator& node) {
     const Body& body = *attribute.body;
     std::unordered_set<std::string_view> own;
     std::vector<std::string_view> read;
+    read.reserve(body.outputs.size());
     for (const Declaration& input : body.inputs) own.insert(input.name);
     for (const Declaration& output : body.outputs) read.push_back(output.name);
     for (const Tensor& tensor : body.initializers) own.insert(tensor.name);
