@@ -117,6 +117,8 @@ def detector(name):
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             torch.nn.init.constant_(layer.weight, 0.7)
+        if isinstance(layer, torch.nn.Linear):
+            torch.nn.init.zeros_(layer.bias)
     torch.nn.init.normal_(model.roi_heads.box_predictor.cls_score.weight, std=0.3)
     return model
 
